@@ -1,0 +1,1 @@
+"""An unattended maintainer for a repository. Start reading at `beat`."""

@@ -1,0 +1,153 @@
+"""A finding as the inbox keeps it, and a sighting of one as a source reports it."""
+
+import hashlib
+from decimal import Decimal
+from enum import StrEnum
+from typing import Final
+
+from msgspec import Struct
+
+SCHEMA_VERSION: Final = 3
+MAX_PAID_ATTEMPTS: Final = 3
+
+
+class Source(StrEnum):
+    CI = "ci"
+    ISSUE = "issue"
+    COMMIT = "commit"
+    ORACLE = "oracle"
+    WATCHER = "watcher"
+    HEALTH = "health"
+
+
+class Status(StrEnum):
+    OPEN = "open"
+    PASSED = "passed"
+    TRIED = "tried"
+    QUARANTINED = "quarantined"
+    SKIPPED = "skipped"
+    RESOLVED = "resolved"
+
+
+class Hold(StrEnum):
+    """An `actionable_reason` that dispatch gives, and weighs again on every beat."""
+
+    NOT_REPRODUCED = "ci_not_reproduced"
+    SAME_RED_BASE = "covered_by_another_attempt"
+
+
+class Evidence(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """Where a signal was seen. Each source fills its own fields."""
+
+    run_url: str | None = None
+    workflow: str | None = None
+    branch: str | None = None
+    event: str | None = None
+    run_id: int | None = None
+    run_attempt: int | None = None
+    failures: tuple[str, ...] = ()
+    issue_number: int | None = None
+    url: str | None = None
+    commit_sha: str | None = None
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """How the last attempt ended. The first five fields are servo's."""
+
+    run_id: str | None
+    oracle_status: str
+    oracle_composite: float | None
+    cost_usd: Decimal | None
+    dispatched_at: str | None
+    reason: str | None = None
+    explanation: str | None = None
+    base_commit: str | None = None
+    patch: str | None = None
+    # The evidence digests of the other red workflows that this one attempt stood for.
+    covers: tuple[str, ...] = ()
+
+
+class Finding(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """One line of the inbox. The first fifteen fields are servo's, in its order."""
+
+    schema_version: int
+    finding_id: str
+    source: Source
+    provenance: str
+    discovered_at: str
+    status: Status
+    attempts: int
+    outcome: Outcome | None
+    title: str
+    detail: str
+    evidence: Evidence
+    last_seen_at: str
+    actionable: bool
+    actionable_reason: str
+    priority: int
+    evidence_digest: str | None = None
+    # Attempts from before the finding last resolved or was reopened.
+    forgiven_attempts: int = 0
+    resolved_at: str | None = None
+
+    @property
+    def is_candidate(self) -> bool:
+        return self.actionable and self.status is Status.OPEN
+
+    @property
+    def attempts_left(self) -> int:
+        return MAX_PAID_ATTEMPTS - (self.attempts - self.forgiven_attempts)
+
+
+class Sighting(Struct, frozen=True, kw_only=True, gc=False):
+    """A signal that a source shows now."""
+
+    finding_id: str
+    title: str
+    detail: str
+    evidence: Evidence
+    actionable: bool
+    actionable_reason: str
+    priority: int = 0
+    # Changes with the evidence and not with a mere re-run. None where it could not be told.
+    evidence_digest: str | None = None
+
+
+class Health(StrEnum):
+    OK = "ok"
+    PARTIAL = "partial"
+    SKIPPED = "skipped"
+
+
+class Reading(Struct, frozen=True):
+    """What one source showed, and how much of it could be read."""
+
+    source: Source
+    sightings: tuple[Sighting, ...] = ()
+    health: Health = Health.OK
+    cause: str | None = None
+    # Ids on which the source said nothing either way, such as a workflow with only cancelled runs.
+    undecided: frozenset[str] = frozenset()
+
+
+class Discovery(Struct, frozen=True):
+    """What discovery learned beside findings. It is saved, as dispatch may run on its own."""
+
+    default_branch: str | None = None
+    # Commits on which a default-branch workflow's newest decisive run is green.
+    green_commits: tuple[str, ...] = ()
+    # Whether any default-branch workflow's result, red or green, was read.
+    ci_known: bool = False
+
+
+class Exhibit(Struct, frozen=True):
+    """A piece of foreign text for the agent to read. The heading is heartbeat's own words."""
+
+    heading: str
+    text: str
+
+
+def digest(*parts: object) -> str:
+    """A finding's id from its parts, as servo makes it. Evidence is fingerprinted the same way."""
+    joined = "|".join(map(str, parts))
+    return hashlib.sha256(joined.encode(errors="backslashreplace")).hexdigest()[:16]

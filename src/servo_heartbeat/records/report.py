@@ -1,0 +1,118 @@
+"""What one beat did. It fills as the beat goes, so a refusal still reports all that came before it."""
+
+from decimal import Decimal
+from enum import StrEnum
+
+from msgspec import Struct, field
+
+from servo_heartbeat.records.findings import Health, Source, Status
+from servo_heartbeat.records.refusals import Refusal
+from servo_heartbeat.records.settings import Verb
+from servo_heartbeat.records.verdicts import OracleStatus
+
+LOCK_CONTENDED = "lock_contended"
+
+
+class Limit(StrEnum):
+    CANDIDATE = "candidate"
+    BEAT = "beat"
+    DAY = "day"
+
+
+class Ending(StrEnum):
+    """Why an attempt ended."""
+
+    PROVEN = "proven"
+    BELOW_THRESHOLD = "below_threshold"  # The rounds ran out with the oracle red.
+    STALLED = "stalled"  # Two rounds in a row changed nothing.
+    TIMED_OUT = "timed_out"
+    UNPROVABLE = "unprovable"  # Plausible, and kept for a person, but the oracle cannot show it.
+    REJECTED = "rejected"  # It escapes the tree, is too large or holds a secret, so it is not kept.
+    TAMPERED = "tampered"
+    BUDGET_EXHAUSTED = "budget_exhausted"
+    INTERRUPTED = "interrupted"
+    ENVIRONMENT_FAULT = "environment_fault"
+
+    @property
+    def status(self) -> Status:
+        match self:
+            case Ending.PROVEN:
+                return Status.PASSED
+            case Ending.TAMPERED | Ending.REJECTED:
+                return Status.QUARANTINED
+            case Ending.BUDGET_EXHAUSTED | Ending.INTERRUPTED | Ending.ENVIRONMENT_FAULT:
+                return Status.OPEN
+            case _:
+                return Status.TRIED
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    """One attempt and its evidence. Paths are relative to the target."""
+
+    finding_id: str
+    status: Status
+    reason: Ending
+    cost_usd: Decimal
+    patch: str | None = None
+    worktree: str | None = None
+    branch: str | None = None
+    source: Source
+    title: str
+    explanation: str  # a sentence or two for a person; it may quote file and test names
+    base_commit: str
+    agent: str
+    rounds: int
+    oracle_before: OracleStatus
+    oracle_after: OracleStatus
+    tests_added: tuple[str, ...] = ()
+    account: str = ""  # the agent's last words, which prove nothing
+    transcript: str | None = None
+
+
+class Level(StrEnum):
+    NOTICE = "notice"
+    WARNING = "warning"
+
+
+class Notice(Struct, frozen=True):
+    level: Level
+    code: str
+    text: str
+
+
+class Report(Struct, kw_only=True):
+    exit_code: int = 0
+    reason: str | None = None  # a refusal's reason, or LOCK_CONTENDED
+    message: str | None = None  # the refusal, verbatim
+    recovery: str | None = None
+    verb: Verb
+    run_id: str
+    started_at: str
+    dry_run: bool = False
+    repository: str | None = None
+    spent_usd: Decimal = Decimal(0)
+    ceiling_usd: Decimal = Decimal(0)  # per candidate for `dispatch`, per beat for `run`
+    daily_spent_usd: Decimal = Decimal(0)
+    daily_ceiling_usd: Decimal = Decimal(0)
+    halted_by_budget: bool = False
+    halted_by: Limit | None = None
+    sources: dict[Source, Health] = field(default_factory=dict)
+    source_causes: dict[Source, str] = field(default_factory=dict)
+    base_commit: str | None = None
+    base_oracle: OracleStatus | None = None  # None where no verdict was needed
+    candidates: int = 0  # findings that this beat could work on, within max_candidates
+    planned: list[str] = field(default_factory=list)  # their ids, in order
+    attempts: list[Attempt] = field(default_factory=list)
+    findings: int = 0
+    open_actionable: int = 0
+    notices: list[Notice] = field(default_factory=list)
+
+    def note(self, code: str, text: str) -> None:
+        self.notices.append(Notice(Level.NOTICE, code, text))
+
+    def warn(self, code: str, text: str) -> None:
+        self.notices.append(Notice(Level.WARNING, code, text))
+
+    def refuse(self, refusal: Refusal) -> None:
+        self.exit_code, self.reason = 2, refusal.reason
+        self.message, self.recovery = str(refusal), refusal.recovery

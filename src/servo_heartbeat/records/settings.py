@@ -1,0 +1,136 @@
+"""What a person chose: the config file, flags and inputs, and the environment."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from enum import StrEnum
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from servo_heartbeat.records.secrets import Secrets
+
+
+class Limits(Struct, frozen=True):
+    cost_ceiling: Decimal = Decimal("2.00")
+    daily_ceiling: Decimal = Decimal("10.00")
+    max_candidates: int = 3
+    max_iterations: int = 5
+
+
+class AgentKind(StrEnum):
+    AUTO = "auto"
+    CLAUDE = "claude"
+    CODEX = "codex"
+    COMMAND = "command"
+    NONE = "none"
+
+
+class AgentSettings(Struct, frozen=True):
+    kind: AgentKind = AgentKind.AUTO
+    model: str | None = None
+    command: tuple[str, ...] = ()
+    timeout: float = 1800  # seconds for one round; 0 is no limit
+
+
+class Isolation(StrEnum):
+    AUTO = "auto"
+    NONE = "none"
+
+
+class IssueSettings(Struct, frozen=True):
+    label: str = "heartbeat"
+    require_label: bool = False
+
+
+class Price(Struct, frozen=True):
+    """USD per million tokens, for a model that the price list lacks or has wrong."""
+
+    input: Decimal
+    output: Decimal
+    cache_read: Decimal | None = None
+    cache_write: Decimal | None = None
+
+
+class Config(Struct, frozen=True):
+    """`.servo/heartbeat.yml`, with flags and inputs laid over it."""
+
+    budget: Limits = Limits()
+    agent: AgentSettings = AgentSettings()
+    sandbox: Isolation = Isolation.AUTO
+    expose: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
+    setup: str | None = None
+    issues: IssueSettings = IssueSettings()
+    protect: tuple[str, ...] = ()
+    prices: dict[str, Price] = field(default_factory=dict)
+
+
+class Provider(Struct, frozen=True):
+    base_url: str
+    key: str | None = None
+
+    def __repr__(self) -> str:
+        return f"Provider({self.base_url!r})"
+
+
+class GitHubAccess(Struct, frozen=True):
+    api_url: str = "https://api.github.com"
+    server_url: str = "https://github.com"
+    repository: str | None = None
+    token: str | None = None
+
+    def __repr__(self) -> str:
+        return f"GitHubAccess({self.api_url!r}, {self.repository!r})"
+
+
+class Runner(Struct, frozen=True, kw_only=True):
+    """The GitHub Actions job that heartbeat runs in."""
+
+    run_id: str | None = None
+    workflow_path: str | None = None  # such as .github/workflows/heartbeat.yml
+    summary_file: Path | None = None
+    results_url: str | None = None
+    runtime_token: str | None = None
+    under_act: bool = False
+
+    def __repr__(self) -> str:
+        return f"Runner({self.run_id!r})"
+
+
+class Environment(Struct, frozen=True, kw_only=True):
+    github: GitHubAccess
+    anthropic: Provider
+    openai: Provider
+    runner: Runner | None
+    secrets: Secrets
+    home: Path
+    cache: Path  # where agent programs are installed
+    private_paths: tuple[Path, ...]  # what the environment points at that no child may reach
+    sandbox_user: str | None  # set in the image
+    critical_labels: frozenset[str]  # case-folded
+    oracle_timeout: float  # seconds; 0 is no limit
+    agent_timeout: float | None
+    variables: Mapping[str, str]  # all of them, for the allow-list to pick from
+
+    def __repr__(self) -> str:
+        return "Environment(...)"
+
+
+class Verb(StrEnum):
+    DISCOVER = "discover"
+    DISPATCH = "dispatch"
+    RUN = "run"
+
+
+class Call(Struct, frozen=True, kw_only=True):
+    """One beat, as the command line or the action asked for it."""
+
+    verb: Verb
+    target: Path
+    # Config values as typed, by dotted key: {"budget.cost_ceiling": "$2"}.
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    finding: str | None = None
+    base: str | None = None
+    dry_run: bool = False
+    skip: tuple[str, ...] = ()
+    reopen: tuple[str, ...] = ()

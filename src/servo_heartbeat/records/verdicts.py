@@ -1,0 +1,33 @@
+"""What the oracle said of one checkout."""
+
+from enum import StrEnum
+
+from msgspec import Struct, field
+
+
+class OracleStatus(StrEnum):
+    """The values are servo's."""
+
+    GREEN = "pass"
+    RED = "below_threshold"
+    BROKEN = "env_error"
+    UNKNOWN = "unknown_interrupted"
+
+
+class CaseResult(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    UNLOADED = "unloaded"  # Not a test but a file of tests that could not be loaded.
+
+
+class Verdict(Struct, frozen=True, omit_defaults=True):
+    status: OracleStatus
+    output: str = ""  # the head and the tail
+    composite: float | None = None
+    # By test name. Empty where the oracle wrote no JUnit report.
+    tests: dict[str, CaseResult] = field(default_factory=dict)
+
+    @property
+    def is_green(self) -> bool:
+        return self.status is OracleStatus.GREEN

@@ -1,0 +1,1 @@
+"""The machine: files, the environment, git, child processes and their sandbox."""

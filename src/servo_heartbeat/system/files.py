@@ -1,0 +1,68 @@
+"""Reading files as people save them, and writing them so that a kill leaves the old or the new."""
+
+import codecs
+import os
+import shutil
+import stat
+import tempfile
+from pathlib import Path
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def decode(content: bytes) -> str:
+    """Text from any editor: UTF-8 or UTF-16, with or without a mark, else Windows' own code page."""
+    marked = (name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark))
+    try:
+        text = content.decode(next(marked, None) or _unmarked_encoding(content))
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _unmarked_encoding(content: bytes) -> str:
+    if content[1:4:2] == b"\0\0":
+        return "utf-16-le"
+    return "utf-16-be" if content[0:4:2] == b"\0\0" else "utf-8"
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".tmp")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fchmod(descriptor, 0o644)
+            os.fsync(descriptor)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def read_plain_file(path: Path, limit: int) -> bytes | None:
+    """A file that a child may have left: None if it is absent, too large, a link, a pipe or a device."""
+    try:
+        facts = path.lstat()
+        if stat.S_ISREG(facts.st_mode) and facts.st_size <= limit:
+            return path.read_bytes()
+    except OSError:
+        pass
+    return None
+
+
+def remove_tree(folder: Path) -> None:
+    """Also removes what tools leave read-only, such as Go's module cache."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if not folder.is_dir() or folder.is_symlink():
+        return
+    folder.chmod(stat.S_IRWXU)
+    for parent, children, _ in os.walk(folder):
+        for child in (Path(parent, name) for name in children):
+            if not child.is_symlink():
+                child.chmod(stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
