@@ -1,0 +1,31 @@
+FROM python:3.13-slim
+
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends bash ca-certificates git make \
+ && rm -rf /var/lib/apt/lists/* \
+ && useradd --create-home --shell /bin/bash agent \
+ && install -d -m 755 /var/cache/heartbeat \
+ && install -d -m 711 /var/lib/heartbeat
+
+# Heartbeat has an environment of its own, off PATH, so that a project's python3 is a clean one.
+COPY requirements.lock /usr/src/heartbeat/
+RUN python3 -m venv /opt/heartbeat \
+ && /opt/heartbeat/bin/pip install --no-cache-dir --require-hashes --only-binary :all: \
+      --requirement /usr/src/heartbeat/requirements.lock
+
+# Children run as `agent`, who can enter its own folder in TMPDIR but cannot list the others.
+ENV HEARTBEAT_SANDBOX_USER=agent \
+    HEARTBEAT_CACHE=/var/cache/heartbeat \
+    TMPDIR=/var/lib/heartbeat
+
+# No shell in between: it would drop variables such as INPUT_COST-CEILING.
+ENTRYPOINT ["heartbeat-action"]
+
+# With -I, a job's PYTHONPATH cannot put the workspace's code into the process that holds the keys.
+# With -u, a mask reaches the runner before any line that needs it.
+COPY pyproject.toml README.md LICENSE /usr/src/heartbeat/
+COPY src /usr/src/heartbeat/src
+RUN /opt/heartbeat/bin/pip install --no-cache-dir --no-index --no-deps --no-build-isolation /usr/src/heartbeat \
+ && rm -r /usr/src/heartbeat \
+ && sed -i '1s/$/ -Iu/' /opt/heartbeat/bin/heartbeat /opt/heartbeat/bin/heartbeat-action \
+ && ln -s /opt/heartbeat/bin/heartbeat /opt/heartbeat/bin/heartbeat-action /usr/local/bin/
