@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+WORKFLOWS := $(wildcard .github/workflows/*.yml workflows/*.yml)
+ACTIONS := $(wildcard action.yml */action.yml)
+
+.PHONY: demo test lint lock
+
+demo: .venv/.has-runtime
+	$(BIN)/heartbeat demo
+
+test: .venv/.has-test
+	$(BIN)/pytest --numprocesses 2
+
+lint: .venv/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+	$(BIN)/zizmor --offline --quiet --strict-collection $(WORKFLOWS) $(ACTIONS)
+	$(call need,actionlint) $(WORKFLOWS)
+	$(call need,shellcheck) .ci/run .ci/base-image
+
+# Keeps the pins that still fit. To move them all: make lock UPGRADE=1
+lock: | $(BIN)/uv
+	$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")' \
+	| $(BIN)/uv pip compile pyproject.toml - --quiet --universal --python-version 3.11 --generate-hashes \
+	    --no-annotate --custom-compile-command 'make lock' --output-file requirements.lock $(if $(UPGRADE),--upgrade)
+
+need = $(if $(shell command -v $1),$1,$(error $1 is not installed. Your package manager or conda-forge has it))
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.13")'
+	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+
+.venv/.has-runtime: pyproject.toml requirements.lock | $(BIN)/pip
+	$(BIN)/pip install --quiet --require-hashes --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-deps --editable .
+	@touch $@
+
+.venv/.has-test .venv/.has-lint: .venv/.has-%: .venv/.has-runtime
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@
