@@ -1,0 +1,54 @@
+"""A scripted model provider on loopback, which keeps its own bill.
+
+    with ProviderStandIn([shell("echo 1 > answer.txt"), say("Done.")]) as provider:
+        run_something(variables=provider.environment())
+    assert provider.bill <= ceiling
+
+It serves `POST /v1/messages`, `/v1/responses` and `/v1/chat/completions`, streamed or not, and shares
+no code with the product. A wrong key gets 401, and another path or a model outside `PRICES` gets 404.
+None of those uses up a turn.
+
+The script
+    A list of turns, one for each request (after the last, it says "Done."), or a function from a
+    `Request` to a turn, which may be called from several threads at once. `Request.step` counts the
+    tool results in the conversation, so a function can tell where each fresh run stands.
+
+    say(text)                  ends the agent's turn with these words
+    shell(command)             runs the command through whichever shell tool the request offers
+    ... output_tokens=N        bills N tokens, cut to the request's limit with the API's stop reason
+    ... drop=True              closes the connection midway, before the final usage, and still bills
+    ... hang=True              goes silent midway until `release()` or the exit, and still bills
+    BAD_KEY, NO_CREDIT, RATE_LIMITED, OVERLOADED
+                               the API's own HTTP error, free of charge
+
+The provider
+    url                        http://127.0.0.1:PORT
+    environment()              both base URLs, with ANTHROPIC_KEY and OPENAI_KEY
+    requests                   every `Request` so far, refused ones too
+    wait_for(count)            blocks until that many requests have come, and are billed
+    charges, bill              each answer's `Usage`, and their sum in USD as a Decimal
+    bytes_per_token=4          how it counts; 1 is the worst that a tokenizer can do
+    caching=True               an unchanged prefix is billed as a cache read (for Messages, only up to
+                               a `cache_control` mark); False bills all input at the plain price
+"""
+
+from tests.standins.provider.billing import PRICES, Usage
+from tests.standins.provider.request import Request
+from tests.standins.provider.script import BAD_KEY, NO_CREDIT, OVERLOADED, RATE_LIMITED, Turn, say, shell
+from tests.standins.provider.server import ANTHROPIC_KEY, OPENAI_KEY, ProviderStandIn
+
+__all__ = [
+    "ANTHROPIC_KEY",
+    "BAD_KEY",
+    "NO_CREDIT",
+    "OPENAI_KEY",
+    "OVERLOADED",
+    "PRICES",
+    "RATE_LIMITED",
+    "ProviderStandIn",
+    "Request",
+    "Turn",
+    "Usage",
+    "say",
+    "shell",
+]

@@ -1,0 +1,102 @@
+"""The provider's own count of tokens, and its own list prices."""
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+
+# USD per million tokens: input, output, cache read, cache write (None where a write is plain input).
+PRICES = {
+    "claude-haiku-4-5": ("1", "5", "0.1", "1.25"),
+    "claude-sonnet-5-5": ("2", "10", "0.1", "2.5"),
+    "claude-opus-5-5": ("4", "20", "0.2", "5"),
+    "gpt-5": ("1.25", "10", "0.125", None),
+    "gpt-5-mini": ("0.25", "2", "0.025", None),
+    "gpt-5.3-codex": ("1.75", "14", "0.175", None),
+    "gpt-5.5": ("5", "30", "0.5", None),
+    "gpt-6.1-sol": ("2", "10", "0.1", "2.5"),
+}
+_LONG_CONTEXT_STARTS = {"gpt-5.5": 272_000, "gpt-6.1-sol": 272_000}
+
+
+@dataclass(frozen=True)
+class Usage:
+    model: str
+    plain_input: int
+    cache_read: int
+    cache_write: int
+    output: int
+    cached_for_an_hour: bool
+
+    @property
+    def all_input(self):
+        return self.plain_input + self.cache_read + self.cache_write
+
+    @property
+    def cost(self):
+        plain, output, read, write = (Decimal(price or 0) for price in PRICES[self.model])
+        if self.cached_for_an_hour:
+            write = 2 * plain
+        reading = self.plain_input * plain + self.cache_read * read + self.cache_write * write
+        writing = self.output * output
+        if self.all_input > _LONG_CONTEXT_STARTS.get(self.model, math.inf):
+            reading, writing = reading * 2, writing * Decimal("1.5")
+        return (reading + writing) / 1_000_000
+
+
+class TokenCounter:
+    def __init__(self, bytes_per_token, caching):
+        self._bytes_per_token = bytes_per_token
+        self._caching = caching
+        self._cached_prefixes = set()
+
+    def count(self, text):
+        return math.ceil(len(text.encode(errors="replace")) / self._bytes_per_token)
+
+    def usage(self, request, output):
+        blocks = _blocks(request)
+        marks = [block["cache_control"] for block in blocks if _is_marked(block)]
+        prefix = hashlib.sha256(request.model.encode())
+        cacheable = self._cacheable(request, blocks)
+        total = read = kept = 0
+        for index, text in enumerate(map(_text, blocks)):
+            total += self.count(text)
+            prefix.update(text.encode(errors="replace") + b"\0")
+            if index < cacheable:
+                kept = total
+                read = total if prefix.digest() in self._cached_prefixes else read
+                self._cached_prefixes.add(prefix.digest())
+        written = kept - read if PRICES[request.model][3] else 0
+        for_an_hour = any(mark.get("ttl") == "1h" for mark in marks)
+        return Usage(request.model, total - read - written, read, written, output, for_an_hour)
+
+    def _cacheable(self, request, blocks):
+        """How many of the leading blocks go through the cache."""
+        if not self._caching:
+            return 0
+        if not request.is_anthropic or _is_marked(request.body):
+            return len(blocks)
+        return max((index + 1 for index, block in enumerate(blocks) if _is_marked(block)), default=0)
+
+
+def _blocks(request):
+    """The prompt in the order that the model reads it."""
+    sections = [request.body.get(field) for field in ("tools", "system", "instructions")]
+    sections += [item.get("content") or item for item in request.conversation]
+    return [
+        block
+        for section in filter(None, sections)
+        for block in (section if isinstance(section, list) else [section])
+    ]
+
+
+def _is_marked(block):
+    return isinstance(block, dict) and bool(block.get("cache_control"))
+
+
+def _text(block):
+    if isinstance(block, str):
+        return block
+    content = {field: value for field, value in block.items() if field != "cache_control"}
+    return block.get("text") or json.dumps(content, separators=(",", ":"), ensure_ascii=False)

@@ -1,0 +1,41 @@
+"""A turn fitted to its request, before an API gives it a shape."""
+
+import json
+from dataclasses import dataclass
+
+from tests.standins.provider.billing import Usage
+
+_PATIENCE_MS = 30_000  # Codex leaves a slower command running and goes on.
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    namespace: str | None
+    input: str  # JSON, or a program for a free-form tool
+    is_free_form: bool
+
+
+@dataclass(frozen=True)
+class Reply:
+    number: int
+    text: str
+    call: ToolCall | None
+    usage: Usage
+    is_cut: bool
+
+
+def shell_call(request, command):
+    exec_arguments = json.dumps({"cmd": command, "login": False, "yield_time_ms": _PATIENCE_MS})
+    inputs = {
+        "Bash": json.dumps({"command": command}),
+        "bash": json.dumps({"command": command}),
+        "shell": json.dumps({"command": ["bash", "-c", command]}),
+        "exec_command": exec_arguments,
+        "exec": f"text(await tools.exec_command({exec_arguments}));",
+    }
+    for tool in request.tools:
+        name = tool.get("function", tool).get("name")
+        if name in inputs:
+            return ToolCall(name, tool.get("namespace"), inputs[name], tool.get("type") == "custom")
+    raise LookupError(f"the script runs a command, but the request offers none of {list(inputs)}")
