@@ -1,0 +1,86 @@
+"""Claude Code as an agent."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from servo_heartbeat.agents.keys import missing_key
+from servo_heartbeat.agents.output import ending, newest_first
+from servo_heartbeat.agents.programs import CLAUDE, find_or_install
+from servo_heartbeat.agents.protocol import Launch, Round
+from servo_heartbeat.records.settings import Environment
+
+DEFAULT_MODEL = "claude-sonnet-5-5"
+
+_TOOLS = "Bash,Read,Edit,Write"  # All run on this machine, so tokens are the whole cost.
+_FLAGS = (
+    *("--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
+    # Keeps out the repository's settings, hooks, env, skills, MCP servers and CLAUDE.md. --bare does not.
+    *("--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"),
+    # bypassPermissions is refused for root.
+    *("--permission-mode", "dontAsk", "--tools", _TOOLS, "--allowedTools", _TOOLS),
+)
+_VARIABLES = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # Else an @path in discovered text pulls that file in.
+    "CLAUDE_CODE_MAX_RETRIES": "2",  # The default waits three minutes for a dead meter.
+    "DISABLE_AUTOUPDATER": "1",
+    "DISABLE_ERROR_REPORTING": "1",
+    "DISABLE_TELEMETRY": "1",
+}
+# Claude Code picks a model of its own for side jobs, which may be unpriced or dearer.
+_MODEL_VARIABLES = (
+    "ANTHROPIC_DEFAULT_FABLE_MODEL",
+    "ANTHROPIC_DEFAULT_HAIKU_MODEL",
+    "ANTHROPIC_DEFAULT_OPUS_MODEL",
+    "ANTHROPIC_DEFAULT_SONNET_MODEL",
+    "ANTHROPIC_SMALL_FAST_MODEL",
+    "CLAUDE_CODE_SUBAGENT_MODEL",
+)
+
+
+class _Block(Struct):
+    text: str = ""
+
+
+class _Message(Struct):
+    content: tuple[_Block, ...] = ()
+
+
+class _Event(Struct):
+    type: str
+    result: str = ""
+    message: _Message | None = None
+
+    @property
+    def words(self) -> str:
+        if self.type == "assistant" and self.message:
+            return "".join(block.text for block in self.message.content)
+        return self.result
+
+
+class Claude:
+    name = "claude"
+    model: str | None
+    _program: Path
+
+    def __init__(self, model: str | None, environment: Environment) -> None:
+        self.model = self._model = model or DEFAULT_MODEL
+        self._environment = environment
+
+    def prepare(self) -> None:
+        if not self._environment.anthropic.key:
+            raise missing_key(self.name, "ANTHROPIC_API_KEY", "anthropic-api-key")
+        self._program = find_or_install(CLAUDE, self._environment)
+
+    def launch(self, round: Round) -> Launch:
+        meter = {name: round.meter_variables[name] for name in ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY")}
+        return Launch(
+            (str(self._program), f"--model={self._model}", *_FLAGS),
+            _VARIABLES | dict.fromkeys(_MODEL_VARIABLES, self._model) | meter,
+        )
+
+    def account(self, output: str) -> str:
+        said = (event.words for event in newest_first(output, _Event))
+        return ending(next(filter(None, said), output))

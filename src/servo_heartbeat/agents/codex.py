@@ -1,0 +1,95 @@
+"""Codex as an agent."""
+
+import json
+from pathlib import Path
+
+from msgspec import Struct
+
+from servo_heartbeat.agents.keys import missing_key
+from servo_heartbeat.agents.output import ending, newest_first
+from servo_heartbeat.agents.programs import CODEX, find_or_install
+from servo_heartbeat.agents.protocol import Launch, Round
+from servo_heartbeat.records.settings import Environment
+
+DEFAULT_MODEL = "gpt-6.1-sol"
+
+_FLAGS = ("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules")
+_SETTINGS: dict[str, str | int | bool] = {
+    # Every request goes to the meter, and a dead one ends the round.
+    "model_provider": "meter",
+    "model_providers.meter.name": "meter",
+    "model_providers.meter.env_key": "OPENAI_API_KEY",
+    "model_providers.meter.wire_api": "responses",
+    "model_providers.meter.request_max_retries": 1,
+    "model_providers.meter.stream_max_retries": 1,
+    "features.unbounded_connection_retries": False,
+    "analytics.enabled": False,
+    "check_for_update_on_startup": False,
+    # Tokens of one model at its list price are the whole cost.
+    "web_search": "disabled",
+    "features.image_generation": False,
+    "features.fast_mode": False,
+    "agents.enabled": False,
+    # Nothing of the repository's own loads.
+    "project_doc_max_bytes": 0,
+    "skills.include_instructions": False,
+    "features.hooks": False,
+    "features.plugins": False,
+    "features.apps": False,
+    # A login shell would reset the PATH that `setup` prepared.
+    "allow_login_shell": False,
+    "features.shell_snapshot": False,
+    "sandbox_workspace_write.network_access": True,
+}
+
+
+class _Item(Struct):
+    type: str
+    text: str = ""
+
+
+class _Error(Struct):
+    message: str
+
+
+class _Event(Struct):
+    item: _Item | None = None
+    error: _Error | None = None
+
+    @property
+    def words(self) -> str:
+        if self.item and self.item.type == "agent_message":
+            return self.item.text
+        return self.error.message if self.error else ""
+
+
+class Codex:
+    name = "codex"
+    model: str | None
+    _program: Path
+
+    def __init__(self, model: str | None, environment: Environment) -> None:
+        self.model = model or DEFAULT_MODEL
+        self._environment = environment
+
+    def prepare(self) -> None:
+        if not self._environment.openai.key:
+            raise missing_key(self.name, "OPENAI_API_KEY", "openai-api-key")
+        self._program = find_or_install(CODEX, self._environment)
+
+    def launch(self, round: Round) -> Launch:
+        settings = _SETTINGS | {
+            "model_providers.meter.base_url": round.meter_variables["OPENAI_BASE_URL"],
+            # Its own sandbox cannot start inside heartbeat's.
+            "sandbox_mode": "danger-full-access" if round.sandboxed else "workspace-write",
+        }
+        # These values are spelled the same in JSON and in TOML.
+        overrides = (f"--config={name}={json.dumps(value)}" for name, value in settings.items())
+        return Launch(
+            (str(self._program), *_FLAGS, f"--model={self.model}", *overrides, "-"),
+            {"OPENAI_API_KEY": round.meter_variables["OPENAI_API_KEY"]},
+        )
+
+    def account(self, output: str) -> str:
+        said = (event.words for event in newest_first(output, _Event))
+        return ending(next(filter(None, said), output))

@@ -1,0 +1,39 @@
+"""What dispatch needs of an agent. An agent says what to run; dispatch runs it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+
+class Round(Struct, frozen=True):
+    """One fresh run of the program in the attempt's checkout."""
+
+    prompt: str
+    home: Path  # The child may be another user, so heartbeat writes nothing here.
+    # ANTHROPIC_BASE_URL, OPENAI_BASE_URL (ending in /v1), ANTHROPIC_API_KEY and OPENAI_API_KEY.
+    meter_variables: Mapping[str, str]
+    sandboxed: bool
+
+
+class Launch(Struct, frozen=True):
+    """The child to start, with the round's prompt on its stdin."""
+
+    argv: tuple[str, ...]
+    variables: Mapping[str, str]  # on top of the allow-listed environment
+    # What the sandbox must let it read, beside argv[0] and the siblings of its bin/ folder.
+    reads: tuple[Path, ...] = ()
+
+
+class Agent(Protocol):
+    name: str
+    model: str | None
+
+    def prepare(self) -> None:
+        """Finds or installs the program, or refuses with `agent_unavailable`. Comes before `launch`."""
+
+    def launch(self, round: Round) -> Launch: ...
+
+    def account(self, output: str) -> str:
+        """The agent's last words, from its stdout and stderr, which may lack their middle. Never raises."""

@@ -1,0 +1,48 @@
+"""The project's own pinned agent programs, for tests. They are installed once, outside the repository."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from servo_heartbeat.agents.programs import CLAUDE, CODEX, install
+from servo_heartbeat.records.refusals import Refusal
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.settings import Environment, GitHubAccess, Provider
+from tests.support.programs import unavailable
+
+# Not under HOME, which another user may be unable to enter.
+CACHE = Path(tempfile.gettempdir(), f"servo-heartbeat-test-programs-{os.getuid()}")
+
+_PROGRAMS = {program.name: program for program in (CLAUDE, CODEX)}
+_VARIABLES = dict(os.environ)  # Taken before a test changes them. Only pip sees any.
+
+
+def pinned(name):
+    """The path of `claude` or `codex`. The installer's own lock makes this safe for parallel workers."""
+    try:
+        return install(_PROGRAMS[name], environment(cache=CACHE, variables=_VARIABLES))
+    except Refusal as refusal:
+        unavailable(refusal.what)
+
+
+def path_with(*names):
+    """A PATH on which these pinned programs come first, and then only the system's own folders."""
+    return os.pathsep.join([*(str(pinned(name).parent) for name in names), os.defpath])
+
+
+def environment(*, cache, variables, anthropic_key=None, openai_key=None):
+    return Environment(
+        github=GitHubAccess(),
+        anthropic=Provider("http://unused.invalid", anthropic_key),
+        openai=Provider("http://unused.invalid/v1", openai_key),
+        runner=None,
+        secrets=Secrets([anthropic_key, openai_key]),
+        home=cache,
+        cache=cache,
+        private_paths=(),
+        sandbox_user=None,
+        critical_labels=frozenset(),
+        oracle_timeout=0,
+        agent_timeout=None,
+        variables=variables,
+    )
