@@ -1,0 +1,1 @@
+"""Records as text for a person. Nothing here has an effect."""

@@ -1,0 +1,56 @@
+"""The inbox, grouped by what a person does about each finding."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from servo_heartbeat.records.findings import Finding, Hold, Source, Status
+from servo_heartbeat.records.lifecycle import queue
+
+
+class Groups(Struct):
+    queued: list[Finding]
+    proven: list[Finding] = []
+    for_a_person: list[Finding] = []
+    listed: list[Finding] = []
+    commits: list[Finding] = []
+    settled: list[Finding] = []
+
+    def titled(self) -> list[tuple[str, list[Finding]]]:
+        """The groups that hold something, the most pressing first."""
+        every = (
+            ("Proven, ready to apply", self.proven),
+            ("Needs a person", self.for_a_person),
+            ("Queue", self.queued),
+            ("Listed, not worked on", self.listed),
+            ("Settled", self.settled),
+            ("Recent commits", self.commits),
+        )
+        return [(heading, findings) for heading, findings in every if findings]
+
+
+def group(findings: Sequence[Finding]) -> Groups:
+    groups = Groups(queued=queue(findings))
+    queued = {finding.finding_id for finding in groups.queued}
+    for finding in findings:
+        if finding.finding_id not in queued:
+            _place(finding, groups).append(finding)
+    # An alert about heartbeat itself must not drown among old attempts.
+    groups.for_a_person.sort(key=lambda finding: (finding.source is not Source.HEALTH, -finding.priority))
+    return groups
+
+
+def saved_patch(finding: Finding) -> str | None:
+    return finding.outcome.patch if finding.outcome else None
+
+
+def _place(finding: Finding, groups: Groups) -> list[Finding]:
+    if finding.status is Status.PASSED and saved_patch(finding):
+        return groups.proven
+    if finding.status in (Status.TRIED, Status.QUARANTINED):
+        return groups.for_a_person
+    if finding.status is not Status.OPEN:
+        return groups.settled
+    if finding.source is Source.HEALTH or finding.actionable_reason == Hold.NOT_REPRODUCED:
+        return groups.for_a_person
+    return groups.commits if finding.source is Source.COMMIT else groups.listed

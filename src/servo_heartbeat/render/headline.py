@@ -1,0 +1,117 @@
+"""The first lines of every report: what happened, and what a person should do next."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from servo_heartbeat.records.findings import Finding, Health, Status
+from servo_heartbeat.records.report import LOCK_CONTENDED, Limit, Report
+from servo_heartbeat.records.settings import Verb
+from servo_heartbeat.render.groups import Groups
+from servo_heartbeat.render.words import SOURCES, counted, usd
+
+
+class Tone(Enum):
+    GOOD = auto()
+    CALM = auto()
+    ATTENTION = auto()
+    FAILED = auto()
+
+
+class News(Struct, frozen=True):
+    tone: Tone
+    title: str
+    next_step: str
+
+
+class Headline(Struct, frozen=True):
+    lead: News
+    also: str  # the lesser news, as sentences
+
+
+_IDLE = News(Tone.CALM, "Nothing to do", "Nothing. No finding is ready to be worked on.")
+_LOCKED = News(
+    Tone.CALM,
+    "Another beat is running, so this one did nothing",
+    "Nothing. The other beat holds the lock and does the work.",
+)
+
+
+def headline(report: Report, groups: Groups) -> Headline:
+    if report.reason == LOCK_CONTENDED:
+        return Headline(_LOCKED, "")
+    by_weight = [*_of_the_beat(report), *_of_the_queue(report, groups), *_left_over(report, groups)]
+    lead, *rest = by_weight or [_IDLE]
+    return Headline(lead, " ".join(f"{news.title}." for news in rest))
+
+
+def from_earlier_beats(findings: list[Finding], report: Report) -> list[Finding]:
+    attempted = {attempt.finding_id for attempt in report.attempts}
+    return [finding for finding in findings if finding.finding_id not in attempted]
+
+
+def _of_the_beat(report: Report) -> Iterator[News]:
+    statuses = [attempt.status for attempt in report.attempts]
+    if report.exit_code:
+        yield News(Tone.FAILED, "The beat could not finish", report.recovery or "")
+    if proven := statuses.count(Status.PASSED):
+        title = f"{counted(proven, 'proven fix is', 'proven fixes are')} ready"
+        yield News(Tone.GOOD, title, "Review each proven diff below, then apply it with its command.")
+    if report.halted_by_budget:
+        yield _halt(report)
+    if quarantined := statuses.count(Status.QUARANTINED):
+        title = f"{counted(quarantined, 'attempt was', 'attempts were')} quarantined"
+        yield News(Tone.ATTENTION, title, "Read below which rule was broken, and do not apply that patch.")
+    if tried := statuses.count(Status.TRIED):
+        title = f"{counted(tried, 'attempt')} ended without proof"
+        yield News(
+            Tone.ATTENTION, title, "Read why below. Take it over, or retry with `heartbeat reopen ID`."
+        )
+    if set(report.sources.values()) == {Health.SKIPPED}:
+        yield News(Tone.ATTENTION, "No source could be read", "Mend the causes under Sources, and run again.")
+
+
+def _halt(report: Report) -> News:
+    if report.halted_by is Limit.DAY:
+        title = f"The daily ceiling of {usd(report.daily_ceiling_usd)} halted the beat"
+        return News(Tone.ATTENTION, title, "The rest stays open. Wait a day, or raise `daily-ceiling`.")
+    limit = "per-candidate" if report.halted_by is Limit.CANDIDATE else "per-beat"
+    title = f"The {limit} ceiling of {usd(report.ceiling_usd)} halted the work"
+    return News(
+        Tone.ATTENTION, title, "The rest stays open. Wait for the next beat, or raise `cost-ceiling`."
+    )
+
+
+def _of_the_queue(report: Report, groups: Groups) -> Iterator[News]:
+    codes = {notice.code for notice in report.notices}
+    waiting = counted(len(groups.queued), "finding is", "findings are")
+    if report.dry_run:
+        title = f"Dry run: {counted(len(report.planned), 'finding')} would be attempted"
+        step = "To start the work, run again without `dry-run`." if report.planned else _IDLE.next_step
+        yield News(Tone.CALM, title, step)
+    if "no_agent" in codes:
+        step = "Give heartbeat an Anthropic or OpenAI key, or set `agent.command` in `.servo/heartbeat.yml`."
+        yield News(Tone.ATTENTION, "There is no agent to work on the queue", step)
+    if "issues_wait" in codes:
+        step = "Get `oracle.sh` to pass on the base. Until then, no patch for an issue can be proven."
+        yield News(Tone.ATTENTION, "Issues wait until the base is green", step)
+    if groups.queued and report.verb is Verb.DISCOVER:
+        step = "Look over the queue. To have it worked on, use `heartbeat run`, or `mode: run` in a workflow."
+        yield News(Tone.CALM, f"{waiting} ready to be worked on", step)
+
+
+def _left_over(report: Report, groups: Groups) -> Iterator[News]:
+    if proven := len(from_earlier_beats(groups.proven, report)):
+        title = counted(proven, "earlier proven fix still waits", "earlier proven fixes still wait")
+        yield News(Tone.GOOD, title, "Review and apply each, or decline it with `heartbeat skip ID`.")
+    if stuck := len(from_earlier_beats(groups.for_a_person, report)):
+        title = f"{counted(stuck, 'finding needs', 'findings need')} a person"
+        yield News(Tone.ATTENTION, title, "Read why below. `heartbeat show ID` prints the evidence.")
+    if groups.queued and report.verb is not Verb.DISCOVER and not report.dry_run:
+        title = f"{counted(len(groups.queued), 'finding stays', 'findings stay')} in the queue"
+        yield News(Tone.CALM, title, "Nothing. A later beat takes up the queue.")
+    unread = [SOURCES[source] for source, health in report.sources.items() if health is not Health.OK]
+    if unread and set(report.sources.values()) != {Health.SKIPPED}:
+        step = "See the causes under Sources. What was not read may hide findings."
+        yield News(Tone.ATTENTION, f"Not read in full: {', '.join(unread)}", step)

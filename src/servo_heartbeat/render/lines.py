@@ -1,0 +1,48 @@
+"""Lines for a terminal. Unlike a rich table, they never break a word, so ids and paths can be copied."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.segment import Segment
+
+from servo_heartbeat.render.escape import one_line, plain
+
+_LONGEST = 4096  # any path fits
+_UNBREAKABLE = re.compile(r"(?:`[^`]*`|\S)+")
+
+
+@dataclass(frozen=True)
+class Line:
+    """Text that wraps between words, beside a label."""
+
+    text: str = ""
+    style: str = "none"
+    label: str = ""  # with its indent and its padding
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        label = plain(self.label)
+        for row in self.rows(options.max_width - cell_len(label)):
+            yield Segment(label, console.get_style("dim"))
+            yield Segment(row, console.get_style(self.style))
+            yield Segment.line()
+            label = " " * cell_len(label)
+
+    def rows(self, width: int) -> Iterator[str]:
+        # Each row is escaped anew, as wrapping can bring a runner command to the start of a line.
+        row = ""
+        for word in _UNBREAKABLE.findall(one_line(self.text, _LONGEST)):
+            if row and cell_len(f"{row} {word}") > width:
+                yield plain(row)
+                row = ""
+            row = f"{row} {word}" if row else word
+        yield plain(row)
+
+
+class Verbatim(Line):
+    """Text that keeps its own lines, however long: a command, a path, a diff."""
+
+    def rows(self, width: int) -> Iterator[str]:
+        yield from plain(self.text).split("\n")

@@ -1,0 +1,40 @@
+"""The pieces that the Markdown pages share. Each gives blocks, and none where it has nothing to show."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from servo_heartbeat.records.findings import Finding
+from servo_heartbeat.render import words
+from servo_heartbeat.render.escape import cell, code, inline, link
+
+
+def page(blocks: Iterable[str]) -> str:
+    return "\n\n".join(blocks) + "\n"
+
+
+def section(heading: str, blocks: Sequence[str]) -> list[str]:
+    return [f"### {heading}", *blocks] if blocks else []
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    body = ["| " + " | ".join(map(cell, row)) + " |" for row in rows]
+    head = ["| " + " | ".join(header) + " |", "|" + " --- |" * len(header)]
+    return ["\n".join(head + body)] if body else []
+
+
+def folded(label: str, block: str, *, is_open: bool = False) -> str:
+    return f"<details{' open' * is_open}><summary>{label}</summary>\n\n{block}\n\n</details>"
+
+
+def more(left_out: int, where: str) -> list[str]:
+    return [f"And {left_out:,} more, in `{where}`."] if left_out > 0 else []
+
+
+def title(finding: Finding) -> str:
+    return link(finding.title.strip() or words.UNTITLED, words.url(finding))
+
+
+def findings_table(
+    findings: Sequence[Finding], rows: int, column: str = "Why", say: Callable[[Finding], str] = words.why
+) -> list[str]:
+    shown = ((title(each), inline(say(each), 400), code(each.finding_id, 64)) for each in findings[:rows])
+    return table(("Finding", column, "Id"), shown) + more(len(findings) - rows, "inbox.jsonl")

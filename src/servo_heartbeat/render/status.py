@@ -1,0 +1,45 @@
+"""What `status --json` prints, in servo's shape."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from servo_heartbeat.records.findings import SCHEMA_VERSION, Finding, Source, Status
+from servo_heartbeat.records.lifecycle import queue
+
+
+class Counts(Struct, frozen=True):
+    by_status: dict[Status, int]
+    by_source: dict[Source, int]
+    actionable: int  # in any status
+    open_actionable: int
+
+
+class Candidate(Struct, frozen=True, gc=False):
+    finding_id: str
+    source: Source
+    title: str
+    last_seen_at: str
+    actionable_reason: str
+
+
+class StatusDocument(Struct, frozen=True):
+    schema_version: int
+    total: int
+    counts: Counts
+    open_actionable_candidates: list[Candidate]
+
+
+def status_document(findings: Sequence[Finding]) -> StatusDocument:
+    candidates = [
+        Candidate(each.finding_id, each.source, each.title, each.last_seen_at, each.actionable_reason)
+        for each in queue(findings)
+    ]
+    counts = Counts(
+        by_status=dict(Counter(finding.status for finding in findings)),
+        by_source=dict(Counter(finding.source for finding in findings)),
+        actionable=sum(finding.actionable for finding in findings),
+        open_actionable=len(candidates),
+    )
+    return StatusDocument(SCHEMA_VERSION, len(findings), counts, candidates)

@@ -1,0 +1,187 @@
+"""Views for a terminal. Print them with `soft_wrap=True`, or rich crops long paths and commands."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import asdict
+from rich.console import Group
+
+from servo_heartbeat.records.findings import Finding, Health, Outcome, Source, Status
+from servo_heartbeat.records.report import Attempt, Report
+from servo_heartbeat.render import words
+from servo_heartbeat.render.diffs import excerpt, size
+from servo_heartbeat.render.escape import one_line, plain
+from servo_heartbeat.render.groups import Groups, group, saved_patch
+from servo_heartbeat.render.headline import Tone, from_earlier_beats, headline
+from servo_heartbeat.render.lines import Line, Verbatim
+
+_BEAT_ROWS = 5
+_STATUS_ROWS = 20
+_DIFF_LINES = 30
+_DIFF_CHARACTERS = 4000
+_LABEL_WIDTH = 14
+
+_TONES = {Tone.GOOD: "green", Tone.CALM: "", Tone.ATTENTION: "yellow", Tone.FAILED: "red"}
+_STATUSES = {Status.PASSED: "green", Status.TRIED: "yellow", Status.QUARANTINED: "red"}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan", " ": "none"}
+
+
+def beat_view(report: Report, findings: Sequence[Finding], diffs: Mapping[str, str]) -> Group:
+    """Without the refusal and the notices, which belong on stderr."""
+    groups = group(findings)
+    lines = list(_opening(report, groups))
+    for attempt in report.attempts:
+        lines += [*_heading(attempt.title), _field("Id", attempt.finding_id), *_attempt(attempt)]
+        lines += _apply(attempt.status, attempt.patch)
+        lines += _short_diff(diffs.get(attempt.finding_id, ""))
+    planned = set(report.planned) if report.dry_run else set()
+    for heading, members in (
+        ("Proven earlier, still waiting", from_earlier_beats(groups.proven, report)),
+        ("Needs a person", from_earlier_beats(groups.for_a_person, report)),
+        ("Would be attempted", [each for each in groups.queued if each.finding_id in planned]),
+        ("Queue", [each for each in groups.queued if each.finding_id not in planned]),
+    ):
+        lines += _listing(heading, members, _BEAT_ROWS)
+    return Group(*lines, *_sources(report))
+
+
+def status_view(findings: Sequence[Finding]) -> Group:
+    if not findings:
+        return Group(Line("The inbox is empty. `heartbeat discover` reads the signals."))
+    groups = group(findings)
+    total = words.counted(len(findings), "finding")
+    lines = [Line(f"{total}, {len(groups.queued):,} open and actionable", "bold")]
+    for heading, members in groups.titled():
+        is_background = members is groups.commits or members is groups.settled
+        lines += _listing(heading, members, _BEAT_ROWS if is_background else _STATUS_ROWS)
+    return Group(*lines)
+
+
+def finding_view(finding: Finding, attempt: Attempt | None, diff: str | None) -> Group:
+    lines = list(_finding(finding))
+    if attempt:
+        lines += [*_heading("Last attempt"), *_attempt(attempt), *_paper_trail(attempt)]
+    elif finding.outcome:
+        lines += [*_heading("Last attempt"), *_outcome(finding.outcome)]
+    # Once skipped or reopened, a finding no longer tells whether its patch was quarantined.
+    if finding.status in (Status.PASSED, Status.TRIED):
+        lines += _apply(finding.status, saved_patch(finding))
+    if attempt and attempt.account.strip():
+        lines += _heading("The agent's account, which proves nothing")
+        lines += [Line(line, label="  ") for line in attempt.account.strip().splitlines()]
+    if diff:
+        lines += [*_heading(f"Diff: {size(diff)}"), *_diff(diff)]
+    return Group(*lines)
+
+
+def _opening(report: Report, groups: Groups) -> Iterator[Line]:
+    news = headline(report, groups)
+    yield Line(news.lead.title, f"bold {_TONES[news.lead.tone]}")
+    if not report.exit_code:
+        yield _field("Next", news.lead.next_step)
+    if news.also:
+        yield _field("Also", news.also)
+    if spend := words.spend(report):
+        halt = "halted by the ceiling" if report.halted_by_budget else "not halted by the ceiling"
+        yield _field("Candidates", f"{report.candidates:,}, {halt}")
+        yield _field("Spent", spend)
+
+
+def _finding(finding: Finding) -> Iterator[Line]:
+    yield Line(finding.title.strip() or words.UNTITLED, "bold")
+    yield _field("Id", finding.finding_id)
+    yield _field("Status", finding.status, _STATUSES.get(finding.status, "none"))
+    yield _field("Why", words.why(finding))
+    yield _field("Actionable", f"{'yes' if finding.actionable else 'no'} ({finding.actionable_reason})")
+    yield _field("Source", f"{finding.source}, priority {finding.priority}")
+    yield _field("Seen", f"{words.moment(finding.discovered_at)} to {words.moment(finding.last_seen_at)}")
+    yield _field("Attempts", f"{finding.attempts} made, {max(finding.attempts_left, 0)} left")
+    if finding.detail:
+        yield _field("Detail", finding.detail)
+    for name, value in asdict(finding.evidence).items():
+        label = name.replace("_", " ").capitalize()
+        yield from _exact(label, *(value if isinstance(value, tuple) else [value]))
+
+
+def _attempt(attempt: Attempt) -> Iterator[Line]:
+    yield _field("Verdict", words.ENDINGS[attempt.reason], _STATUSES.get(attempt.status, "none"))
+    yield _field("", attempt.explanation)
+    yield _field("Check", words.proof(attempt))
+    yield from _exact("Tests added", *attempt.tests_added)
+    yield _field("Cost", words.effort(attempt))
+    yield from _exact("Patch", attempt.patch)
+    yield from _exact("Worktree", attempt.worktree)
+
+
+def _paper_trail(attempt: Attempt) -> Iterator[Line]:
+    yield from _exact("Branch", attempt.branch)
+    yield from _exact("Base", attempt.base_commit)
+    yield from _exact("Transcript", attempt.transcript)
+
+
+def _outcome(outcome: Outcome) -> Iterator[Line]:
+    yield from _exact("Oracle", outcome.oracle_status)
+    yield from _exact("Cost", None if outcome.cost_usd is None else words.usd(outcome.cost_usd))
+    yield from _exact("When", outcome.dispatched_at and words.moment(outcome.dispatched_at))
+    yield from _exact("Base", outcome.base_commit)
+    yield from _exact("Patch", outcome.patch)
+
+
+def _apply(status: Status, patch: str | None) -> Iterator[Line]:
+    if patch and status is not Status.QUARANTINED:
+        yield from _exact("Apply" if status is Status.PASSED else "Try anyway", words.apply_command(patch))
+
+
+def _short_diff(diff: str) -> Iterator[Line]:
+    shown = excerpt(diff, lines=_DIFF_LINES, characters=_DIFF_CHARACTERS)
+    if shown.text:
+        yield Line()
+        yield from _diff(shown.text)
+    if shown.is_cut:
+        yield Line(f"… cut here. The whole patch: {size(diff)}", "dim", "  ")
+
+
+def _diff(diff: str) -> Iterator[Line]:
+    for line in plain(diff).rstrip("\n").split("\n"):
+        style = "dim" if line.startswith(("+++ ", "--- ")) else _DIFF_STYLES.get(line[:1], "dim")
+        yield Verbatim(line, style, "  ")
+
+
+def _listing(heading: str, findings: Sequence[Finding], rows: int) -> Iterator[Line]:
+    if findings:
+        yield from _heading(f"{heading} ({len(findings):,})")
+    for finding in findings[:rows]:
+        label = f"  {one_line(finding.finding_id):16}  "
+        indent = " " * len(label)
+        yield Line(one_line(finding.title) or words.UNTITLED, label=label)
+        if finding.status is Status.PASSED and (patch := saved_patch(finding)):
+            yield Verbatim(words.apply_command(patch), "green", indent)
+        elif not finding.is_candidate and finding.source is not Source.COMMIT:
+            yield Line(one_line(words.why(finding), 400), "dim", indent)
+    if len(findings) > rows:
+        yield Line(f"… and {len(findings) - rows:,} more, in .servo/triage/inbox.jsonl", "dim", "  ")
+
+
+def _sources(report: Report) -> Iterator[Line]:
+    if report.sources:
+        yield from _heading("Sources")
+    for source, health in report.sources.items():
+        cause = report.source_causes.get(source)
+        state = words.HEALTH[health] + (f": {cause}" if cause else "")
+        yield _field(words.SOURCES[source], state, "none" if health is Health.OK else "yellow")
+
+
+def _heading(text: str) -> list[Line]:
+    return [Line(), Line(one_line(text) or words.UNTITLED, "bold")]
+
+
+def _field(label: str, text: str, style: str = "none") -> Line:
+    return Line(text, style, _padded(label))
+
+
+def _exact(label: str, *values: object) -> Iterator[Line]:
+    if lines := [str(value) for value in values if value is not None]:
+        yield Verbatim("\n".join(lines), label=_padded(label))
+
+
+def _padded(label: str) -> str:
+    return f"  {label} ".ljust(_LABEL_WIDTH + 1)

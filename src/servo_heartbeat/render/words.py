@@ -1,0 +1,123 @@
+"""Records in plain words, the same on every page. What comes out is not yet escaped."""
+
+import shlex
+from decimal import Decimal
+
+from servo_heartbeat.records.findings import Finding, Health, Hold, Source, Status
+from servo_heartbeat.records.report import Attempt, Ending, Report
+from servo_heartbeat.records.settings import Verb
+from servo_heartbeat.records.verdicts import OracleStatus
+
+UNTITLED = "(no title)"
+
+SOURCES = {
+    Source.CI: "CI",
+    Source.ISSUE: "Issues",
+    Source.COMMIT: "Commits",
+    Source.ORACLE: "Oracle",
+    Source.WATCHER: "Watchers",
+    Source.HEALTH: "Health",
+}
+
+HEALTH = {Health.OK: "read", Health.PARTIAL: "read in part", Health.SKIPPED: "skipped"}
+
+ORACLE = {
+    OracleStatus.GREEN: "green",
+    OracleStatus.RED: "red",
+    OracleStatus.BROKEN: "unable to run",
+    OracleStatus.UNKNOWN: "without a verdict",
+}
+
+ENDINGS: dict[str, str] = {
+    Ending.PROVEN: "Proven",
+    Ending.BELOW_THRESHOLD: "Not proven, the oracle is red",
+    Ending.STALLED: "Not proven, the agent stalled",
+    Ending.TIMED_OUT: "Not proven, time ran out",
+    Ending.UNPROVABLE: "Not proven, a person must judge",
+    Ending.REJECTED: "Quarantined, the patch was rejected",
+    Ending.TAMPERED: "Quarantined, it tampered with the judge",
+    Ending.BUDGET_EXHAUSTED: "Cut short by the budget",
+    Ending.INTERRUPTED: "Interrupted",
+    Ending.ENVIRONMENT_FAULT: "Cut short by the environment",
+}
+
+_STATUSES = {
+    Status.PASSED: "Passed under servo, which kept no patch or proof",
+    Status.TRIED: "Attempted, not proven",
+    Status.QUARANTINED: "Quarantined",
+    Status.SKIPPED: "A person said no",
+    Status.RESOLVED: "The signal is gone",
+}
+
+_LABEL = "issue_label_"
+_REASONS = {
+    "ci_default_branch": "CI is red on the default branch",
+    "ci_non_actionable_event": "Not a push or a scheduled run",
+    "ci_non_default_branch": "Not on the default branch",
+    "ci_default_branch_unknown": "The default branch is not known",
+    "issue_open": "An open issue",
+    "issue_untrusted_author": "Its author has no write access; a maintainer's label lets it in",
+    "commit_context_only": "A recent commit, for context",
+    Hold.NOT_REPRODUCED: "CI is red, but the oracle is green: it does not check what fails",
+    Hold.SAME_RED_BASE: "Another attempt covers the same red base",
+}
+
+
+def counted(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def usd(amount: Decimal) -> str:
+    """Cents, or more places where cents would show a cost as nothing."""
+    dollars = float(amount)
+    return f"{dollars:.{4 if 0 < dollars < 0.01 else 2}f} USD"
+
+
+def url(finding: Finding) -> str | None:
+    return finding.evidence.url or finding.evidence.run_url
+
+
+def why(finding: Finding) -> str:
+    """Why a finding stands where it does."""
+    if finding.status is Status.OPEN:
+        return _why_open(finding)
+    outcome = finding.outcome
+    if outcome is None or outcome.reason is None or finding.status in (Status.SKIPPED, Status.RESOLVED):
+        return _STATUSES[finding.status]
+    return f"{ENDINGS.get(outcome.reason, outcome.reason)}. {outcome.explanation or ''}".rstrip()
+
+
+def _why_open(finding: Finding) -> str:
+    reason = finding.actionable_reason
+    if finding.source is Source.HEALTH and finding.detail:
+        return finding.detail
+    if reason.startswith(_LABEL):
+        return f"Labelled “{reason.removeprefix(_LABEL)}”"
+    return _REASONS.get(reason) or reason.replace("_", " ").capitalize()
+
+
+def spend(report: Report) -> str | None:
+    """None for a beat that had no budget to spend from."""
+    if report.verb is Verb.DISCOVER or not report.ceiling_usd:
+        return None
+    spent, ceiling = usd(report.spent_usd), usd(report.ceiling_usd)
+    beat = f"{spent} of {ceiling}" if report.verb is Verb.RUN else f"{spent}, at most {ceiling} a candidate"
+    return f"{beat} · last 24 hours: {usd(report.daily_spent_usd)} of {usd(report.daily_ceiling_usd)}"
+
+
+def proof(attempt: Attempt) -> str:
+    before, after = ORACLE[attempt.oracle_before], ORACLE[attempt.oracle_after]
+    return f"oracle {before} on `{attempt.base_commit[:7]}` → {after} after the attempt"
+
+
+def effort(attempt: Attempt) -> str:
+    return f"{usd(attempt.cost_usd)}, {counted(attempt.rounds, 'round')} of {attempt.agent}"
+
+
+def apply_command(patch: str) -> str:
+    return shlex.join(["git", "apply", f"./{patch}" if patch.startswith("-") else patch])
+
+
+def moment(stamp: str) -> str:
+    """A stamp to the minute. One that heartbeat did not write is left as it is."""
+    return f"{stamp[:10]} {stamp[11:16]} UTC" if stamp.endswith("+00:00") else stamp
