@@ -48,6 +48,8 @@ class Evidence(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     failures: tuple[str, ...] = ()
     issue_number: int | None = None
     url: str | None = None
+    # The state of the issue when its trust was judged. The judgement stands until this changes.
+    trust_basis: str | None = None
     commit_sha: str | None = None
 
 

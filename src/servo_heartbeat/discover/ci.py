@@ -1,0 +1,185 @@
+"""CI as a source: a workflow is a finding while its newest decisive run is red."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec.structs import replace
+
+from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.github.errors import GitHubError
+from servo_heartbeat.github.history import BRANCH_EVENTS, History, newest_decisive, read_history
+from servo_heartbeat.github.logs import failing_tests, telling_part
+from servo_heartbeat.github.replies import Job, Run
+from servo_heartbeat.records.findings import (
+    Discovery,
+    Evidence,
+    Exhibit,
+    Finding,
+    Health,
+    Reading,
+    Sighting,
+    Source,
+    Status,
+    digest,
+)
+
+_THREADS = 6
+_MAX_LOGS = 4
+_MAX_FAILURES = 8
+_MAX_TEXT = 200
+_LOG_EXHIBIT_BYTES = 10_000
+_ACTIONABLE = "ci_default_branch"
+_RUN_URL = re.compile(r"/actions/runs/(\d{1,19})")
+
+
+def read_ci(
+    github: GitHub, known: Mapping[str, Finding], is_own: Callable[[str], bool]
+) -> tuple[Reading, Discovery]:
+    with ThreadPoolExecutor(_THREADS) as pool:
+        try:
+            history = read_history(github, pool, lambda workflow: not is_own(workflow.path))
+        except GitHubError as error:
+            return Reading(Source.CI, health=Health.SKIPPED, cause=str(error)), Discovery()
+        red, green_commits, undecided = _judge_default_branch(history, known)
+        failures = list(pool.map(lambda each: _examine(github, each, known.get(each.finding_id)), red))
+    reading = Reading(
+        Source.CI,
+        sightings=(*failures, *_other_failures(history, known)),
+        health=Health.PARTIAL if history.gaps else Health.OK,
+        cause=" ".join(dict.fromkeys(history.gaps)) or None,
+        undecided=frozenset(undecided),
+    )
+    ci_known = bool(red or green_commits)
+    return reading, Discovery(history.default_branch, tuple(sorted(green_commits)), ci_known)
+
+
+def ci_exhibits(github: GitHub, finding: Finding) -> list[Exhibit]:
+    """The failing jobs and steps with the telling part of their logs, as far as they can be had."""
+    jobs = _readable_jobs(github, finding.evidence)
+    failures = _shortlist(_failures(jobs)) or finding.evidence.failures
+    exhibits = [Exhibit("Failing jobs and steps", "\n".join(failures))] if failures else []
+    logs = []
+    for job in jobs[:_MAX_LOGS]:
+        try:
+            logs.append((job, github.job_log(job.id)))
+        except GitHubError:
+            continue
+    for job, log in logs:
+        excerpt = telling_part(log, _LOG_EXHIBIT_BYTES // len(logs))
+        exhibits.append(Exhibit("From the log of a failing job", f"Job: {job.name[:_MAX_TEXT]}\n{excerpt}"))
+    return exhibits
+
+
+def _judge_default_branch(
+    history: History, known: Mapping[str, Finding]
+) -> tuple[list[Sighting], set[str], set[str]]:
+    """The red workflows, the commits of the green ones, and the ids of those that are neither."""
+    red: dict[str, Sighting] = {}
+    green_commits, undecided = set(), set()
+    own_runs = [run for run in history.runs if history.speaks_for_default_branch(run)]
+    for workflow in history.workflows:
+        finding_id = digest("ci", workflow.name, history.default_branch)
+        runs = [run for run in own_runs if run.workflow_id == workflow.id]
+        run = newest_decisive(runs)
+        if run is None:
+            if runs or (finding_id in known and known[finding_id].actionable):
+                undecided.add(finding_id)
+        elif run.has_failed:
+            # Two workflows of one name share an id, and the first that is red speaks for both.
+            red.setdefault(finding_id, _sight(finding_id, workflow.name, run, _ACTIONABLE))
+        elif _predates(run, known.get(finding_id), runs):
+            undecided.add(finding_id)
+        else:
+            green_commits.add(run.head_sha)
+    return list(red.values()), green_commits, undecided - red.keys()
+
+
+def _predates(run: Run, finding: Finding | None, runs: list[Run]) -> bool:
+    """An older green run resolves nothing. It shows while the red one is re-run, or in a stale list."""
+    if finding is None or finding.status is Status.RESOLVED or finding.evidence.run_id is None:
+        return False
+    red_id = finding.evidence.run_id
+    red = next((each for each in runs if each.id == red_id), None)
+    return run.id < red_id if red is None else (run.created_at, run.id) < (red.created_at, red.id)
+
+
+def _other_failures(history: History, known: Mapping[str, Finding]) -> Iterator[Sighting]:
+    """Failures on other branches and events, which are listed and never worked on."""
+    names = {workflow.id: workflow.name for workflow in history.workflows}
+    own = {run.workflow_id for run in history.runs if history.speaks_for_default_branch(run)}
+    taken = {digest("ci", names[each], history.default_branch) for each in own & names.keys()}
+    taken |= {key for key, each in known.items() if each.evidence.event in BRANCH_EVENTS and each.priority}
+    by_id: dict[str, list[Run]] = {}
+    for run in history.runs:
+        if run.workflow_id not in names or history.speaks_for_default_branch(run):
+            continue
+        finding_id = digest("ci", names[run.workflow_id], run.head_branch or "")
+        is_proposal = run.is_from_fork or run.event.startswith("pull_request")
+        if finding_id in taken or (is_proposal and run.head_branch == history.default_branch):
+            # It only shares a name with the default branch, so it must not share its finding.
+            finding_id = digest(finding_id, run.event)
+        by_id.setdefault(finding_id, []).append(run)
+    for finding_id, runs in by_id.items():
+        if (newest := newest_decisive(runs)) and newest.has_failed:
+            yield _sight(finding_id, names[newest.workflow_id], newest, _why_not(newest, history))
+
+
+def _why_not(run: Run, history: History) -> str:
+    if run.event not in BRANCH_EVENTS:
+        return "ci_non_actionable_event"
+    return "ci_non_default_branch" if history.default_branch else "ci_default_branch_unknown"
+
+
+def _sight(finding_id: str, workflow: str, run: Run, reason: str) -> Sighting:
+    workflow, branch = workflow[:_MAX_TEXT], (run.head_branch or "")[:_MAX_TEXT]
+    return Sighting(
+        finding_id=finding_id,
+        title=f"CI failure: {workflow} on {branch or 'an unknown branch'}",
+        detail=f"{(run.display_title or run.head_sha)[:_MAX_TEXT]} ({run.conclusion})",
+        evidence=Evidence(
+            run_url=run.html_url,
+            workflow=workflow,
+            branch=branch,
+            event=run.event,
+            run_id=run.id,
+            run_attempt=run.run_attempt,
+        ),
+        actionable=reason == _ACTIONABLE,
+        actionable_reason=reason,
+        priority=2 if reason == _ACTIONABLE else 0,
+    )
+
+
+def _examine(github: GitHub, sighting: Sighting, known: Finding | None) -> Sighting:
+    """Adds what failed. Whatever is not read keeps the known digest, and so never passes for a change."""
+    before, seen = known.evidence if known else Evidence(), sighting.evidence
+    evidence = replace(seen, failures=before.failures)
+    evidence_digest = known.evidence_digest if known else None
+    if seen.run_id and (seen.run_id, seen.run_attempt) != (before.run_id, before.run_attempt):
+        try:
+            jobs = github.failed_jobs(seen.run_id)
+            evidence = replace(seen, failures=_shortlist(_failures(jobs)))
+            tests = {test for job in jobs[:_MAX_LOGS] for test in failing_tests(github.job_log(job.id))}
+            evidence_digest = digest(sighting.finding_id, *_failures(jobs), *sorted(tests))
+        except GitHubError as error:
+            if not error.is_lasting:
+                evidence = replace(evidence, run_attempt=None)  # so that the next beat looks again
+    return replace(sighting, evidence=evidence, evidence_digest=evidence_digest)
+
+
+def _readable_jobs(github: GitHub, evidence: Evidence) -> list[Job]:
+    in_url = _RUN_URL.search(evidence.run_url or "")  # servo's records have no run_id
+    run_id = evidence.run_id or (int(in_url[1]) if in_url else None)
+    try:
+        return github.failed_jobs(run_id) if run_id else []
+    except GitHubError:
+        return []
+
+
+def _failures(jobs: list[Job]) -> list[str]:
+    return [failure for job in jobs for failure in job.failures]
+
+
+def _shortlist(failures: list[str]) -> tuple[str, ...]:
+    return tuple(failure[:_MAX_TEXT] for failure in failures[:_MAX_FAILURES])

@@ -1,0 +1,1 @@
+"""GitHub's API as typed records, with errors that name their mend."""

@@ -1,0 +1,141 @@
+"""One repository on GitHub. Every method raises GitHubError, and is safe to call from several threads."""
+
+import threading
+from collections.abc import Iterator
+from datetime import datetime
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from servo_heartbeat.github.errors import GitHubError, NotFound
+from servo_heartbeat.github.replies import (
+    Comment,
+    Issue,
+    IssueEvent,
+    Job,
+    JobPage,
+    LastEditReply,
+    Permission,
+    Repository,
+    Run,
+    RunPage,
+    Workflow,
+    WorkflowPage,
+)
+from servo_heartbeat.github.storage import download_tail
+from servo_heartbeat.github.transport import Reply, Transport
+from servo_heartbeat.records.settings import GitHubAccess
+
+LOG_TAIL_BYTES = 2 * 2**20
+MAX_PAGES = 10
+MAX_ISSUE_PAGES = 200
+LAST_EDIT_QUERY = """
+query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } }
+}"""
+
+_ACTIONS = "actions: read"
+_CONTENTS = "contents: read"
+_ISSUES = "issues: read"
+
+
+class RunList(Struct, frozen=True):
+    runs: list[Run]
+    is_whole: bool  # False where GitHub has more
+
+    @property
+    def holds_newest(self) -> bool:
+        """GitHub promises no order, so part of a list counts only if it is seen to come newest first."""
+        times = [run.created_at for run in self.runs]
+        return self.is_whole or times == sorted(times, reverse=True)
+
+
+class GitHub:
+    def __init__(self, access: GitHubAccess) -> None:
+        self.has_token = bool(access.token)
+        self._name = access.repository or ""
+        self._root = f"/repos/{quote(self._name)}"
+        self._transport = Transport(access)
+        self._repository: Repository | None = None
+        self._repository_lock = threading.Lock()
+        self._writers: dict[str, bool] = {}
+
+    def repository(self) -> Repository:
+        with self._repository_lock:
+            if self._repository is None:
+                self._repository = self._transport.get(self._root, _CONTENTS).decode(Repository)
+            return self._repository
+
+    def can_write(self, login: str) -> bool:
+        if login not in self._writers:
+            path = f"{self._root}/collaborators/{quote(login, safe='')}/permission"
+            try:
+                level = self._transport.get(path, _CONTENTS).decode(Permission).permission
+            except NotFound:  # a deleted account, or an app
+                level = "none"
+            self._writers[login] = level in ("admin", "maintain", "write")
+        return self._writers[login]
+
+    def workflows(self) -> list[Workflow]:
+        pages = self._pages("/actions/workflows", _ACTIONS)
+        return [workflow for page in pages for workflow in page.decode(WorkflowPage).workflows]
+
+    def runs(self, workflow_id: int | None = None, **filters: str) -> RunList:
+        """One page of runs. One workflow's list is read further for as long as it comes out of order."""
+        path = "/actions/runs" if workflow_id is None else f"/actions/workflows/{workflow_id}/runs"
+        found = RunList([], is_whole=False)
+        for reply in self._pages(path, _ACTIONS, filters):
+            page = reply.decode(RunPage)
+            runs = found.runs + page.workflow_runs
+            found = RunList(runs, is_whole=reply.next_url is None and len(runs) >= page.total_count)
+            if workflow_id is None or found.holds_newest:
+                break
+        return found
+
+    def failed_jobs(self, run_id: int) -> list[Job]:
+        """Those of the run's latest attempt, by name."""
+        pages = self._pages(f"/actions/runs/{run_id}/jobs", _ACTIONS)
+        jobs = (job for page in pages for job in page.decode(JobPage).jobs if job.has_failed)
+        return sorted(jobs, key=lambda job: job.name)
+
+    def job_log(self, job_id: int) -> str:
+        """The end of the log, which is where a job fails."""
+        reply = self._transport.get_redirect(f"{self._root}/actions/jobs/{job_id}/logs", _ACTIONS)
+        if "location" not in reply.headers:  # A proxy has followed the redirect.
+            return reply.body[-LOG_TAIL_BYTES:]
+        return download_tail(reply.headers["location"], LOG_TAIL_BYTES).decode(errors="replace")
+
+    def open_issues(self) -> Iterator[Issue]:
+        """Lazy, so that the caller keeps what came before a failed page."""
+        for page in self._pages("/issues", _ISSUES, {"state": "open"}, MAX_ISSUE_PAGES):
+            yield from (issue for issue in page.decode(list[Issue]) if issue.pull_request is None)
+
+    def issue(self, number: int) -> Issue:
+        """For a transferred issue, the one that it became in the other repository."""
+        return self._transport.get(f"{self._root}/issues/{number}", _ISSUES).decode(Issue)
+
+    def issue_events(self, number: int) -> list[IssueEvent]:
+        pages = self._pages(f"/issues/{number}/events", _ISSUES)
+        return [event for page in pages for event in page.decode(list[IssueEvent])]
+
+    def issue_comments(self, number: int) -> list[Comment]:
+        pages = self._pages(f"/issues/{number}/comments", _ISSUES)
+        return [comment for page in pages for comment in page.decode(list[Comment])]
+
+    def issue_edited_at(self, number: int) -> datetime | None:
+        """When the body was last edited; None if it never was."""
+        owner, _, name = self._name.partition("/")
+        variables = {"owner": owner, "name": name, "number": number}
+        reply = self._transport.query(LAST_EDIT_QUERY, variables, _ISSUES).decode(LastEditReply)
+        issue = reply.data and reply.data.repository and reply.data.repository.issue
+        if reply.errors or not issue:
+            raise GitHubError(
+                f"GitHub did not say when issue {number} was edited. Check that the token has `{_ISSUES}`."
+            )
+        return issue.last_edited_at
+
+    def _pages(
+        self, path: str, permission: str, filters: dict[str, str] | None = None, most: int = MAX_PAGES
+    ) -> Iterator[Reply]:
+        query = {**(filters or {}), "per_page": 100}
+        return self._transport.pages(self._root + path, permission, query, most)

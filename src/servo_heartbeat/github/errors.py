@@ -1,0 +1,62 @@
+"""Why a request to GitHub failed, in words that a person can act on."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from servo_heartbeat.records.settings import GitHubAccess
+
+
+class GitHubError(Exception):
+    """Its text is the cause and the mend, and quotes nothing from the reply."""
+
+    is_lasting = False  # whether the same request would fail the same way on the next beat
+
+
+class Forbidden(GitHubError):
+    is_lasting = True
+
+
+class NotFound(GitHubError):
+    is_lasting = True
+
+
+class TooLarge(GitHubError):
+    is_lasting = True
+
+
+def explain(
+    status: int, headers: Mapping[str, str], body: str, access: GitHubAccess, permission: str
+) -> GitHubError:
+    """The error for a reply that is no success. `permission` is the workflow line that the request needs."""
+    if status == 429 or (status == 403 and _is_rate_limit(headers, body)):
+        mend = "A later beat will read it." if access.token else "Set GITHUB_TOKEN for a higher limit."
+        return GitHubError(f"GitHub's rate limit is used up{_until(headers)}. {mend}")
+    if status in (401, 403) and not access.token:
+        return Forbidden(
+            f"GitHub wants a token for this (HTTP {status}). Set GITHUB_TOKEN, or run `gh auth login`."
+        )
+    if status == 401:
+        return GitHubError("GitHub rejected the token (HTTP 401). Set GITHUB_TOKEN to a valid one.")
+    if status == 403:
+        return Forbidden(
+            f"The token lacks a permission (HTTP 403). Add `{permission}` under `permissions:` "
+            "in the workflow, or grant it to the token."
+        )
+    if status in (404, 410):
+        mend = f"that the token has `{permission}`" if access.token else "set GITHUB_TOKEN if it is private"
+        return NotFound(f"Not found in {access.repository} (HTTP {status}). Check that name, and {mend}.")
+    return GitHubError(f"GitHub answered HTTP {status}. A later beat will try again.")
+
+
+def _is_rate_limit(headers: Mapping[str, str], body: str) -> bool:
+    # A secondary limit may come with neither header.
+    return headers.get("x-ratelimit-remaining") == "0" or "retry-after" in headers or "rate limit" in body
+
+
+def _until(headers: Mapping[str, str]) -> str:
+    try:
+        if "retry-after" in headers:
+            return f" for {int(headers['retry-after'])} seconds"
+        return f" until {datetime.fromtimestamp(int(headers['x-ratelimit-reset']), UTC):%H:%M} UTC"
+    except (KeyError, ValueError, OverflowError, OSError):
+        return ""

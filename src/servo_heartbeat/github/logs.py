@@ -1,0 +1,90 @@
+"""What a job's log tells: the lines around its errors, and the names of its failing tests."""
+
+import re
+
+_MAX_LINE = 400
+_BEFORE, _AFTER = 3, 6  # lines kept around one that looks like an error
+_ENDING = 25  # lines kept from the end of the failing step
+_GAP = "[...]"
+
+_TIMESTAMP = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?")
+_CONTROL = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)?|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+)
+_STEP_START = "##[group]Run "
+_RUNNER_ERROR = "##[error]"
+_ALARM = re.compile(
+    r"(?i:error\b|exception\b|\b(?:fail(?:ed|ures?)?|fatal|panic(?:ked)?|traceback)\b)|^E  |[●✕✖]"
+)
+_FAILING_TEST = re.compile(
+    r"""
+      (?:FAILED|ERROR)\ ([^\s:]+\.py(?:::[^\s\[]+(?:\[.*?\])?)?)(?:\ -\ |$)  # pytest's summary
+    | (\S+\.py::\S+)\ (?:FAILED|ERROR)\b                                    # pytest -v
+    | (?:FAIL|ERROR):\ (\w+\ \([\w.]+\))                                    # unittest
+    | ---\ FAIL:\ (\S+)                                                     # go
+    | test\ (\S+)\ \.\.\.\ FAILED                                           # cargo
+    | ●\ (?!Console$)(.+)                                                   # jest
+    | FAIL\ +(\S+\ >\ .+)                                                   # vitest
+    | not\ ok\ \d+\ (?:-\ )?([^#]*[^#\s])                                   # TAP
+    | rspec\ \S+\ \#\ (.+)                                                  # rspec
+    | (\S+\ >\ .+)\ FAILED$                                                 # gradle
+    | \[ERROR\]\ (\S+)\ +(?:--\ )?Time\ elapsed                             # maven
+    | Failed\ (\S+)\ \[[^\]]*s\]$                                           # dotnet
+    """,
+    re.VERBOSE,
+)
+
+
+def failing_tests(log: str) -> frozenset[str]:
+    """Names alone, free of times and messages, so that a re-run gives the same ones."""
+    matches = (_FAILING_TEST.match(line.strip()) for line in _lines(log))
+    return frozenset(next(filter(None, match.groups())) for match in matches if match)
+
+
+def telling_part(log: str, limit: int) -> str:
+    """At most `limit` bytes: the failing step whole if it fits, else its command, ending and errors."""
+    lines = _failing_steps(_lines(log))
+    if sum(map(_size, lines)) <= limit:
+        return "\n".join(lines)
+    kept: set[int] = set()
+    room = limit - _size(_GAP)
+    for index in _by_interest(lines):
+        # A line that joins no other may need a gap mark as well.
+        cost = _size(lines[index]) + (0 if kept & {index - 1, index + 1} else _size(_GAP))
+        if cost > room:
+            break
+        kept.add(index)
+        room -= cost
+    return "\n".join(
+        lines[index] if index == 0 or index - 1 in kept else f"{_GAP}\n{lines[index]}"
+        for index in sorted(kept)
+    )
+
+
+def _lines(log: str) -> list[str]:
+    # A progress bar redraws its line after each carriage return; only the last drawing counts.
+    drawn = (line.rstrip("\r").rpartition("\r")[2][: 4 * _MAX_LINE] for line in log.split("\n"))
+    plain = (_CONTROL.sub("", _TIMESTAMP.sub("", line))[:_MAX_LINE].rstrip() for line in drawn)
+    return [line for line in plain if line and line != "##[endgroup]"]
+
+
+def _failing_steps(lines: list[str]) -> list[str]:
+    """Without the set-up before the first step that reports an error, and the clean-up after the last."""
+    errors = [index for index, line in enumerate(lines) if line.startswith(_RUNNER_ERROR)]
+    if not errors:
+        return lines
+    starts = [index for index in range(errors[0]) if lines[index].startswith(_STEP_START)]
+    return lines[max(starts, default=0) : errors[-1] + 1]
+
+
+def _by_interest(lines: list[str]) -> list[int]:
+    """Line numbers, the most telling first. Early errors go before late ones, which they often cause."""
+    last = len(lines) - 1
+    alarms = [index for index, line in enumerate(lines) if _ALARM.search(line)]
+    around = (near for index in alarms for near in range(index - _BEFORE, index + _AFTER + 1))
+    ranked = [0, *range(last, last - _ENDING, -1), *around, *range(last, 0, -1)]
+    return [index for index in dict.fromkeys(ranked) if 0 <= index <= last]
+
+
+def _size(line: str) -> int:
+    return len(line.encode(errors="replace")) + 1

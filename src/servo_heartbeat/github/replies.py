@@ -1,0 +1,155 @@
+"""GitHub's replies, cut down to the fields that heartbeat uses."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+Moment = Annotated[datetime, Meta(tz=True)]
+
+_FAILED = frozenset({"failure", "timed_out", "startup_failure"})
+
+
+class Repository(Struct, frozen=True):
+    full_name: str | None = None
+    default_branch: str | None = None
+    has_issues: bool = True
+
+
+class RepositoryId(Struct, frozen=True):
+    id: int | None = None
+
+
+class Workflow(Struct, frozen=True):
+    id: int
+    name: str
+    path: str
+    state: str = "active"
+
+
+class WorkflowPage(Struct, frozen=True):
+    workflows: list[Workflow]
+
+
+class Run(Struct, frozen=True):
+    id: int
+    workflow_id: int
+    event: str
+    created_at: Moment
+    html_url: str
+    head_sha: str
+    path: str = ""
+    name: str | None = None  # `run-name:` changes it, so it may not be the workflow's
+    display_title: str | None = None
+    head_branch: str | None = None
+    conclusion: str | None = None
+    run_attempt: int = 1
+    repository: RepositoryId | None = None
+    head_repository: RepositoryId | None = None  # null once a fork is deleted
+
+    @property
+    def has_failed(self) -> bool:
+        return self.conclusion in _FAILED
+
+    @property
+    def is_decisive(self) -> bool:
+        return self.has_failed or self.conclusion == "success"
+
+    @property
+    def is_from_fork(self) -> bool:
+        return self.head_repository != self.repository
+
+
+class RunPage(Struct, frozen=True):
+    workflow_runs: list[Run]
+    total_count: int = 0
+
+
+class Step(Struct, frozen=True):
+    name: str
+    conclusion: str | None = None
+
+
+class Job(Struct, frozen=True):
+    id: int
+    name: str
+    conclusion: str | None = None
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def has_failed(self) -> bool:
+        return self.conclusion in _FAILED
+
+    @property
+    def failures(self) -> list[str]:
+        """Each failed step as "job / step", or the job alone where no step is to blame."""
+        steps = [f"{self.name} / {step.name}" for step in self.steps if step.conclusion in _FAILED]
+        return steps or [self.name]
+
+
+class JobPage(Struct, frozen=True):
+    jobs: list[Job]
+
+
+class User(Struct, frozen=True):
+    login: str
+
+
+class Label(Struct, frozen=True):
+    name: str = ""
+
+
+class Issue(Struct, frozen=True):
+    number: int
+    title: str
+    html_url: str
+    updated_at: Moment
+    state: str = "open"
+    body: str | None = None
+    user: User | None = None
+    author_association: str | None = None
+    labels: tuple[Label | str, ...] = ()
+    repository_url: str | None = None
+    pull_request: object = None
+
+    @property
+    def label_names(self) -> frozenset[str]:
+        """Case-folded, as GitHub compares them."""
+        return frozenset((each if isinstance(each, str) else each.name).casefold() for each in self.labels)
+
+
+class IssueEvent(Struct, frozen=True):
+    id: int
+    event: str
+    created_at: Moment
+    actor: User | None = None
+    label: Label | None = None
+
+
+class Comment(Struct, frozen=True):
+    body: str | None = None
+    user: User | None = None
+    author_association: str | None = None
+
+
+class Permission(Struct, frozen=True):
+    permission: str
+
+
+class _EditedIssue(Struct, frozen=True):
+    last_edited_at: Moment | None = field(name="lastEditedAt")
+
+
+class _EditedRepository(Struct, frozen=True):
+    issue: _EditedIssue | None
+
+
+class _EditedData(Struct, frozen=True):
+    repository: _EditedRepository | None
+
+
+class LastEditReply(Struct, frozen=True):
+    """GraphQL reports a failure as HTTP 200, with nulls and a list of errors."""
+
+    data: _EditedData | None = None
+    errors: tuple[object, ...] = ()

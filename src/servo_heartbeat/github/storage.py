@@ -1,0 +1,40 @@
+"""Downloads from the storage host that the API redirects to. The link is signed, so no token goes there."""
+
+import time
+from collections.abc import Iterator
+
+from servo_heartbeat.github.errors import GitHubError, NotFound, TooLarge
+from servo_heartbeat.github.transport import TIMEOUT_SECONDS
+
+MAX_DOWNLOAD_BYTES = 256 * 2**20
+_MAX_DOWNLOAD_SECONDS = 60
+_CHUNK_BYTES = 2**16
+
+
+def download_tail(url: str, size: int) -> bytes:
+    """The last `size` bytes, holding little more than that in memory."""
+    tail = bytearray()
+    for chunk in _chunks(url):
+        tail += chunk
+        del tail[:-size]
+    return bytes(tail)
+
+
+def _chunks(url: str) -> Iterator[bytes]:
+    import requests
+
+    deadline = time.monotonic() + _MAX_DOWNLOAD_SECONDS
+    received = 0
+    try:
+        # Without an `auth` of our own, requests would take one from ~/.netrc.
+        with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS, auth=lambda request: request) as reply:
+            if reply.status_code != 200:
+                kind = NotFound if reply.status_code in (404, 410) else GitHubError
+                raise kind(f"GitHub's storage answered HTTP {reply.status_code}.")
+            for chunk in reply.iter_content(_CHUNK_BYTES):
+                received += len(chunk)
+                if received > MAX_DOWNLOAD_BYTES or time.monotonic() > deadline:
+                    raise TooLarge("A download from GitHub's storage is too large or too slow.")
+                yield chunk
+    except (OSError, ValueError) as error:
+        raise GitHubError("GitHub's storage is unreachable. Check the network.") from error
