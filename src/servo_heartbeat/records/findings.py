@@ -65,6 +65,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     explanation: str | None = None
     base_commit: str | None = None
     patch: str | None = None
+    cut_short: bool = False  # by the budget, a signal or a kill
     # The evidence digests of the other red workflows that this one attempt stood for.
     covers: tuple[str, ...] = ()
 

@@ -55,7 +55,7 @@ class Reason(StrEnum):
     ORACLE_MISSING = (
         "oracle_missing",
         "There is no oracle.sh.",
-        "Run `heartbeat init`, or write an oracle.sh that exits 0 when the project is healthy and 1 when not.",
+        "Run `heartbeat init`, or write an oracle.sh that exits 0 when all is well and 1 when not.",
     )
     ORACLE_NOT_EXECUTABLE = (
         "oracle_not_executable",

@@ -1,6 +1,7 @@
 """Reading files as people save them, and writing them so that a kill leaves the old or the new."""
 
 import codecs
+import errno
 import os
 import shutil
 import stat
@@ -66,3 +67,12 @@ def remove_tree(folder: Path) -> None:
             if not child.is_symlink():
                 child.chmod(stat.S_IRWXU)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def make_self_ignoring(folder: Path, within: Path) -> None:
+    """Makes a folder that git passes over. A committed link must not lead heartbeat's writes elsewhere."""
+    if not Path(os.path.realpath(folder)).is_relative_to(within):
+        raise OSError(errno.ELOOP, "a link leads out of the target")
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / ".gitignore").is_file():
+        write_atomically(folder / ".gitignore", b"*\n")

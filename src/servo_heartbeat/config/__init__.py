@@ -1,0 +1,1 @@
+"""Reads `.servo/heartbeat.yml`, and lays flags and inputs over it."""

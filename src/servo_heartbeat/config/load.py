@@ -1,0 +1,66 @@
+"""A flag or input beats a variable, which beats the config file, which beats the default."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from servo_heartbeat.config.document import CONFIG_PATH, read_document
+from servo_heartbeat.config.schema import CONFIG, Reserved, Section, Value
+from servo_heartbeat.config.values import BadValue
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.settings import AgentKind, Config, Environment
+from servo_heartbeat.system.files import decode
+
+_MAX_BYTES = 256 * 1024
+
+
+def load_config(
+    target: Path, overrides: Mapping[str, str], environment: Environment, report: Report
+) -> Config:
+    document = read_document(_text_of(target / CONFIG_PATH))
+    if unused := [key for key in document if isinstance(CONFIG.keys[key], Reserved)]:
+        report.warn("config_unused", f"This release does not act on {', '.join(unused)} in {CONFIG_PATH}.")
+    if environment.agent_timeout is not None:
+        document.setdefault("agent", {})["timeout"] = environment.agent_timeout
+    for key, typed in overrides.items():
+        _override(document, key, typed)
+    config = msgspec.convert(document, Config)
+    if config.agent.kind is AgentKind.COMMAND and not config.agent.command:
+        what = f"the agent's kind is `command`, but {CONFIG_PATH} has no agent.command"
+        raise Refusal(Reason.CONFIG_INVALID, what, "Add `command: [my-agent, --yes]` under `agent:`.")
+    return config
+
+
+def _text_of(path: Path) -> str:
+    if not path.exists():
+        # A ceiling in a file that is silently passed over would be the worst kind of surprise.
+        if (misnamed := path.with_suffix(".yaml")).exists():
+            raise Refusal(
+                Reason.CONFIG_INVALID, f"{misnamed.name} is not read", f"Rename it to {CONFIG_PATH}."
+            )
+        return ""
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise Refusal(
+                Reason.CONFIG_INVALID, f"{CONFIG_PATH} is over 256 KiB", "Check that it is the config."
+            )
+        return decode(path.read_bytes())
+    except OSError as error:
+        what = f"{CONFIG_PATH} cannot be read: {error.strerror}"
+        raise Refusal(Reason.CONFIG_INVALID, what, "Make it a readable file, or remove it.") from error
+
+
+def _override(document: dict[str, Any], key: str, typed: str) -> None:
+    parent, name = key.split(".")
+    section = CONFIG.keys[parent]
+    assert isinstance(section, Section)
+    shape = section.keys[name]
+    assert isinstance(shape, Value)
+    try:
+        document.setdefault(parent, {})[name] = shape.parse(typed)
+    except BadValue as mend:
+        flag = "agent" if key == "agent.kind" else name.replace("_", "-")
+        raise Refusal(Reason.INVALID_INPUT, f"{flag} is {typed!r}", str(mend)) from mend

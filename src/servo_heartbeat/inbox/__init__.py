@@ -1,0 +1,1 @@
+"""The triage folder, and the inbox of findings in it."""

@@ -1,0 +1,108 @@
+"""`.servo/triage/`: all durable state. Whatever is written through here is redacted and atomic."""
+
+import fcntl
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.system.files import make_self_ignoring, write_atomically
+
+TRIAGE = ".servo/triage"
+ENCODER = msgspec.json.Encoder(decimal_format="number")
+
+_Record = TypeVar("_Record")
+_PER_FINDING = {"patches": ".patch", "attempts": ".json", "transcripts": ".txt"}
+
+
+class LockContended(Exception):
+    """Another beat is at work on this target."""
+
+
+class TriageFolder:
+    def __init__(self, target: Path, secrets: Secrets) -> None:
+        if not os.path.exists(target):  # noqa: PTH110 (unlike Path.exists, it never raises)
+            raise Refusal(Reason.TARGET_MISSING, f"{target} does not exist")
+        if not target.is_dir():
+            raise Refusal(Reason.TARGET_NOT_DIRECTORY, f"{target} is not a folder")
+        self.target = target.resolve()
+        self.path = self.target / TRIAGE
+        self.ledger = self.path / "ledger.jsonl"
+        self._secrets = secrets
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The lock is servo's, so the two never write at once. The kernel frees it however its holder ends."""
+        with self._writing():
+            make_self_ignoring(self.path, within=self.target)
+            lock = os.open(self.path / ".inbox.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+        try:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError as error:
+                raise LockContended from error
+            yield
+        finally:
+            os.close(lock)
+
+    def write(self, name: str, content: bytes) -> None:
+        # The detour through text keeps every byte: a patch need not be UTF-8.
+        redacted = self._secrets.redact(content.decode(errors="surrogateescape"))
+        with self._writing():
+            write_atomically(self.path / name, redacted.encode(errors="surrogateescape"))
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            return (self.path / name).read_bytes()
+        except OSError:
+            return None
+
+    def remove(self, name: str) -> None:
+        with self._writing():
+            (self.path / name).unlink(missing_ok=True)
+
+    def save(self, name: str, record: object) -> None:
+        self.write(name, msgspec.json.format(ENCODER.encode(record)) + b"\n")
+
+    def load(self, name: str, kind: type[_Record]) -> _Record | None:
+        """None where it is missing or damaged: these records can all be made again, or done without."""
+        try:
+            return msgspec.json.decode(self.read(name) or b"", type=kind)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return None
+
+    def prune(self, finding_ids: Collection[str]) -> None:
+        """Removes the files of findings that have left the inbox."""
+        for folder, suffix in _PER_FINDING.items():
+            for file in (self.path / folder).glob(f"*{suffix}"):
+                if file.stem not in finding_ids:
+                    self.remove(f"{folder}/{file.name}")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            what = f"{self.path} cannot be written: {error.strerror}"
+            raise Refusal(Reason.TRIAGE_DIR_UNWRITABLE, what) from error
+
+
+def patch_name(finding_id: str) -> str:
+    return _file_of(finding_id, "patches")
+
+
+def attempt_name(finding_id: str) -> str:
+    return _file_of(finding_id, "attempts")
+
+
+def transcript_name(finding_id: str) -> str:
+    return _file_of(finding_id, "transcripts")
+
+
+def _file_of(finding_id: str, folder: str) -> str:
+    return f"{folder}/{finding_id}{_PER_FINDING[folder]}"

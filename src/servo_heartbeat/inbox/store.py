@@ -1,0 +1,83 @@
+"""The inbox: every finding, loaded from `inbox.jsonl` and saved back to it."""
+
+from decimal import Decimal
+
+import msgspec
+
+from servo_heartbeat.inbox.folder import ENCODER, TRIAGE, TriageFolder
+from servo_heartbeat.inbox.lines import read_lines
+from servo_heartbeat.records.clock import now
+from servo_heartbeat.records.findings import Finding, Reading
+from servo_heartbeat.records.lifecycle import reconcile
+from servo_heartbeat.records.refusals import Reason, Refusal
+
+_INBOX = "inbox.jsonl"
+_SET_ASIDE = "inbox.damaged.txt"
+
+
+class Inbox:
+    def __init__(self, folder: TriageFolder) -> None:
+        self.folder = folder
+        try:
+            contents = read_lines((folder.path / _INBOX).read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            contents = read_lines(b"")
+        except OSError as error:
+            what = f"{folder.path / _INBOX} cannot be read: {error.strerror}"
+            raise Refusal(Reason.INBOX_UNREADABLE, what) from error
+        self.findings = contents.findings
+        self._damaged, self._foreign_keys = contents.damaged, contents.foreign_keys
+
+    @property
+    def damage(self) -> str | None:
+        """A warning for a person, if any line could not be read."""
+        if not self._damaged:
+            return None
+        numbers = ", ".join(map(str, list(self._damaged)[:10])) + (", ..." if len(self._damaged) > 10 else "")
+        lines = (
+            f"Line {numbers} of {_INBOX} is"
+            if len(self._damaged) == 1
+            else f"Lines {numbers} of {_INBOX} are"
+        )
+        return f"{lines} damaged; the rest loaded. Saving sets such lines aside in {TRIAGE}/{_SET_ASIDE}."
+
+    def find(self, prefix: str) -> Finding:
+        wanted = prefix.strip().lower()
+        matches = [finding_id for finding_id in self.findings if finding_id.lower().startswith(wanted)]
+        if wanted and len(matches) == 1:
+            return self.findings[matches[0]]
+        if wanted and matches:
+            what = f"{prefix!r} starts {len(matches)} ids, such as {', '.join(matches[:3])}"
+            raise Refusal(Reason.INVALID_INPUT, what, "Give more of the id.")
+        what = f"no finding has an id that starts with {prefix!r}"
+        raise Refusal(Reason.INVALID_INPUT, what, f"`heartbeat status` and {TRIAGE}/inbox.md list the ids.")
+
+    def put(self, finding: Finding) -> None:
+        self.findings[finding.finding_id] = finding
+
+    def take_in(self, reading: Reading) -> None:
+        self.findings = reconcile(self.findings, reading, now())
+
+    def save(self) -> None:
+        self._set_damage_aside()
+        self.folder.write(_INBOX, ENCODER.encode_lines(map(self._line_of, self.findings.values())))
+
+    def _set_damage_aside(self) -> None:
+        if self._damaged:
+            earlier = (self.folder.read(_SET_ASIDE) or b"").splitlines()
+            self.folder.write(
+                _SET_ASIDE, b"\n".join(dict.fromkeys([*earlier, *self._damaged.values()])) + b"\n"
+            )
+            self._damaged = {}
+
+    def _line_of(self, finding: Finding) -> object:
+        foreign = self._foreign_keys.get(finding.finding_id)
+        if not foreign:
+            return finding
+        record = msgspec.to_builtins(finding, builtin_types=[Decimal])
+        for key, value in foreign.items():
+            if key not in record:
+                record[key] = value
+            elif record[key] is not None:
+                record[key] |= value
+        return record

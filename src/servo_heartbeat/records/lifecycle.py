@@ -1,0 +1,157 @@
+"""How a finding moves between statuses. docs/inbox.md has the table."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from servo_heartbeat.records.clock import stamp
+from servo_heartbeat.records.findings import (
+    SCHEMA_VERSION,
+    Finding,
+    Health,
+    Hold,
+    Outcome,
+    Reading,
+    Sighting,
+    Source,
+    Status,
+)
+
+_KEEP_RESOLVED = timedelta(days=90)
+_ATTEMPTED = frozenset({Status.PASSED, Status.TRIED, Status.QUARANTINED})
+_HOLDS = frozenset(Hold)
+_FROM_OTHERS = frozenset({Source.ISSUE, Source.COMMIT})
+
+
+def reconcile(findings: Mapping[str, Finding], reading: Reading, now: datetime) -> dict[str, Finding]:
+    """The inbox after one source's reading. Only a source that was read whole can say that a signal is gone."""
+    today, expiry = stamp(now), stamp(now - _KEEP_RESOLVED)
+    after = dict(findings)
+    for sighting in reading.sightings:
+        known = findings.get(sighting.finding_id)
+        after[sighting.finding_id] = (
+            _seen_again(known, sighting, today) if known else _first_seen(reading.source, sighting, today)
+        )
+    if reading.health is not Health.OK:
+        return after
+    still_there = reading.undecided | {sighting.finding_id for sighting in reading.sightings}
+    for finding_id, finding in findings.items():
+        if finding.source is reading.source and finding_id not in still_there:
+            if kept := _gone(finding, today, expiry):
+                after[finding_id] = kept
+            else:
+                del after[finding_id]
+    return after
+
+
+def _first_seen(source: Source, sighting: Sighting, today: str) -> Finding:
+    return Finding(
+        schema_version=SCHEMA_VERSION,
+        finding_id=sighting.finding_id,
+        source=source,
+        provenance=provenance(source),
+        discovered_at=today,
+        status=Status.OPEN,
+        attempts=0,
+        outcome=None,
+        title=sighting.title,
+        detail=sighting.detail,
+        evidence=sighting.evidence,
+        last_seen_at=today,
+        actionable=sighting.actionable,
+        actionable_reason=sighting.actionable_reason,
+        priority=sighting.priority,
+        evidence_digest=sighting.evidence_digest,
+    )
+
+
+def _seen_again(known: Finding, sighting: Sighting, today: str) -> Finding:
+    digests = {known.evidence_digest, sighting.evidence_digest} - {None}
+    changed = len(digests) > 1
+    came_back = known.status is Status.RESOLVED
+    worth_a_retry = changed and known.status in _ATTEMPTED and known.attempts_left > 0
+    still_held = is_held(known) and sighting.actionable and not (changed or came_back)
+    return replace(
+        known,
+        status=Status.OPEN if came_back or worth_a_retry else known.status,
+        title=sighting.title,
+        detail=sighting.detail,
+        evidence=sighting.evidence,
+        last_seen_at=today,
+        actionable=sighting.actionable and not still_held,
+        actionable_reason=known.actionable_reason if still_held else sighting.actionable_reason,
+        priority=sighting.priority,
+        evidence_digest=sighting.evidence_digest or known.evidence_digest,
+        resolved_at=None,
+    )
+
+
+def _gone(finding: Finding, today: str, expiry: str) -> Finding | None:
+    if finding.source is Source.COMMIT or (finding.status is Status.OPEN and not finding.attempts):
+        return None
+    if finding.status is Status.SKIPPED:
+        return finding
+    if finding.status is Status.RESOLVED:
+        return finding if (finding.resolved_at or finding.last_seen_at) > expiry else None
+    return replace(finding, status=Status.RESOLVED, resolved_at=today, forgiven_attempts=finding.attempts)
+
+
+def provenance(source: Source) -> str:
+    return "contributor" if source in _FROM_OTHERS else "first_party"
+
+
+def queue(findings: Iterable[Finding]) -> list[Finding]:
+    """The candidates in dispatch order. One that was cut short waits behind the rest, so it starves none."""
+    return sorted(
+        (finding for finding in findings if finding.is_candidate),
+        key=lambda it: (_was_cut_short(it), -it.priority, it.discovered_at, it.finding_id),
+    )
+
+
+def _was_cut_short(finding: Finding) -> bool:
+    was_paid_for = finding.attempts > finding.forgiven_attempts
+    return was_paid_for and finding.outcome is not None and finding.outcome.cut_short
+
+
+def attempted(finding: Finding, status: Status, outcome: Outcome) -> Finding:
+    """The finding after one more attempt. One that was cut short before it cost anything is not held against it."""
+    is_free = outcome.cut_short and not outcome.cost_usd
+    after = replace(
+        finding,
+        status=status,
+        outcome=outcome,
+        attempts=finding.attempts + 1,
+        forgiven_attempts=finding.forgiven_attempts + is_free,
+    )
+    return retried(after) if status is Status.OPEN else after
+
+
+def retried(finding: Finding) -> Finding:
+    """Open again, unless its attempts are used up."""
+    return replace(finding, status=Status.OPEN if finding.attempts_left > 0 else Status.TRIED)
+
+
+def held(finding: Finding, reason: str) -> Finding:
+    return replace(finding, actionable=False, actionable_reason=reason)
+
+
+def is_held(finding: Finding) -> bool:
+    return finding.actionable_reason in _HOLDS
+
+
+def released(finding: Finding) -> Finding:
+    if not is_held(finding):
+        return finding
+    reason = "ci_default_branch" if finding.source is Source.CI else "oracle_red"
+    return replace(finding, actionable=True, actionable_reason=reason)
+
+
+def skipped(finding: Finding) -> Finding:
+    return replace(finding, status=Status.SKIPPED, resolved_at=None)
+
+
+def reopened(finding: Finding) -> Finding:
+    return replace(
+        released(finding), status=Status.OPEN, forgiven_attempts=finding.attempts, resolved_at=None
+    )

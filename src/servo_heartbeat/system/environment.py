@@ -1,0 +1,137 @@
+"""The one place that reads the environment."""
+
+import math
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.settings import Environment, GitHubAccess, Provider, Runner
+
+_CRITICAL_LABELS = "security,critical,data-loss,dataloss,vulnerability,p0"
+_KEYS = ("GITHUB_TOKEN", "GH_TOKEN", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "ACTIONS_RUNTIME_TOKEN")
+_SECRET_NAME = re.compile(r"(TOKEN|SECRET|PASSWORD|API.KEY|ACCESS.KEY|PRIVATE.KEY)$")
+_SHORTEST_GUESSED_SECRET = 16  # A test database's password may well be "postgres".
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
+_FILE_COMMANDS = ("GITHUB_ENV", "GITHUB_PATH", "GITHUB_OUTPUT", "GITHUB_STATE", "GITHUB_STEP_SUMMARY")
+_PRIVATE_PLACES = (
+    *_FILE_COMMANDS,
+    *("GITHUB_WORKSPACE", "GITHUB_EVENT_PATH", "RUNNER_TEMP"),
+    *("DOCKER_HOST", "GH_CONFIG_DIR", "SSH_AUTH_SOCK", "XDG_RUNTIME_DIR"),
+)
+
+
+def read_environment(**instead: str) -> Environment:
+    """`instead` holds variables that an action's inputs replace. An empty variable counts as unset."""
+    variables = _variables() | {name: value for name, value in instead.items() if value}
+    home = Path(variables.get("HOME") or Path.home())
+    caches = Path(variables.get("XDG_CACHE_HOME", home / ".cache"))
+    labels = variables.get("SERVO_HEARTBEAT_CRITICAL_LABELS", _CRITICAL_LABELS).split(",")
+    oracle_timeout = _seconds(variables, "SERVO_GATE_TIMEOUT")
+    return Environment(
+        github=GitHubAccess(
+            api_url=_url(variables, "GITHUB_API_URL", GitHubAccess().api_url),
+            server_url=variables.get("GITHUB_SERVER_URL", GitHubAccess().server_url).rstrip("/"),
+            repository=_repository(variables),
+            token=_key(variables, "GITHUB_TOKEN") or _key(variables, "GH_TOKEN"),
+        ),
+        anthropic=_provider(variables, "ANTHROPIC", "https://api.anthropic.com"),
+        openai=_provider(variables, "OPENAI", "https://api.openai.com/v1"),
+        runner=read_runner(),
+        secrets=read_secrets(),
+        home=home,
+        cache=Path(variables.get("HEARTBEAT_CACHE", caches / "servo-heartbeat")),
+        private_paths=tuple(_private_paths(variables)),
+        sandbox_user=variables.get("HEARTBEAT_SANDBOX_USER"),
+        critical_labels=frozenset(label.strip().casefold() for label in labels if label.strip()),
+        oracle_timeout=300 if oracle_timeout is None else oracle_timeout,
+        agent_timeout=_seconds(variables, "SERVO_CLAUDE_TIMEOUT"),
+        variables=variables,
+    )
+
+
+def read_runner() -> Runner | None:
+    variables = _variables()
+    if variables.get("GITHUB_ACTIONS") != "true":
+        return None
+    workflow = re.search(r"\.github/workflows/[^@]+", variables.get("GITHUB_WORKFLOW_REF", ""))
+    summary = variables.get("GITHUB_STEP_SUMMARY")
+    return Runner(
+        run_id=variables.get("GITHUB_RUN_ID"),
+        workflow_path=workflow[0] if workflow else None,
+        summary_file=Path(summary) if summary else None,
+        results_url=variables.get("ACTIONS_RESULTS_URL"),
+        runtime_token=variables.get("ACTIONS_RUNTIME_TOKEN"),
+        under_act=variables.get("ACT") == "true",
+    )
+
+
+def read_secrets() -> Secrets:
+    """Apart from the rest, because a refusal of the rest must be redacted too."""
+    return Secrets(value.strip() for name, value in _variables().items() if _is_secret(name, value))
+
+
+def _variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if value.strip()}
+
+
+def _is_secret(name: str, value: str) -> bool:
+    if name.removeprefix("INPUT_").replace("-", "_") in _KEYS:
+        return True
+    return bool(_SECRET_NAME.search(name)) and len(value) >= _SHORTEST_GUESSED_SECRET and value[0] != "/"
+
+
+def _provider(variables: Mapping[str, str], prefix: str, default_url: str) -> Provider:
+    return Provider(_url(variables, f"{prefix}_BASE_URL", default_url), _key(variables, f"{prefix}_API_KEY"))
+
+
+def _key(variables: Mapping[str, str], name: str) -> str | None:
+    key = variables.get(name, "").strip()
+    if not re.fullmatch(r"[!-~]*", key):
+        raise _invalid(f"{name} holds a space or a character that no key has", "Paste the key again, alone.")
+    return key or None
+
+
+def _url(variables: Mapping[str, str], name: str, default: str) -> str:
+    url = variables.get(name, default).strip().rstrip("/")
+    try:
+        parts = urlsplit(url)
+        is_loopback = bool(_LOOPBACK.fullmatch(parts.hostname or ""))
+        if parts.hostname and parts.port != 0 and parts.scheme in ("https", "http" if is_loopback else None):
+            return url
+    except ValueError:
+        pass
+    raise _invalid(f"{name} is {url!r}", "Give an https:// address. Plain http:// is for loopback only.")
+
+
+def _repository(variables: Mapping[str, str]) -> str | None:
+    name = variables.get("GITHUB_REPOSITORY", "").strip()
+    if name and not re.fullmatch(r"[\w-]+/[\w.-]+", name):
+        raise _invalid(f"the repository is given as {name!r}", "Write it as owner/name.")
+    return name or None
+
+
+def _seconds(variables: Mapping[str, str], name: str) -> float | None:
+    if name not in variables:
+        return None
+    try:
+        if 0 <= (seconds := float(variables[name])) < math.inf:
+            return seconds
+    except ValueError:
+        pass
+    raise _invalid(f"{name} is {variables[name]!r}", "Give a number of seconds, or 0 for no limit.")
+
+
+def _private_paths(variables: Mapping[str, str]) -> Iterator[Path]:
+    for name in _PRIVATE_PLACES:
+        if (path := Path(variables.get(name, "").removeprefix("unix://"))).is_absolute():
+            yield path
+    if "RUNNER_TEMP" in variables:  # A self-hosted runner keeps its own login two folders up.
+        yield from Path(variables["RUNNER_TEMP"]).parent.parent.glob(".credentials*")
+
+
+def _invalid(what: str, recovery: str) -> Refusal:
+    return Refusal(Reason.INVALID_INPUT, what, recovery)

@@ -1,0 +1,47 @@
+"""Every git call of heartbeat's own. None obeys the user's configuration or runs a hook."""
+
+import os
+from pathlib import Path
+
+from servo_heartbeat.system.process import ToolError, call
+
+AUTHOR = "heartbeat <heartbeat@users.noreply.github.com>"
+
+_VARIABLES = {
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_GLOBAL": str(Path(__file__).with_name("gitconfig")),
+    "GIT_OPTIONAL_LOCKS": "0",  # Otherwise a mere `status` rewrites the index.
+    "GIT_TERMINAL_PROMPT": "0",
+    "LC_ALL": "C",
+}
+# These beat the repository's own configuration.
+_OVERRIDES = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+_OPTIONS = tuple(word for override in _OVERRIDES for word in ("-c", override))
+
+
+class Git:
+    def __init__(self, folder: Path, **variables: str | Path) -> None:
+        self.folder = folder
+        self._variables = _VARIABLES | {name: str(value) for name, value in variables.items()}
+
+    def run(self, *arguments: str | Path, stdin: bytes = b"", fine: tuple[int, ...] = (0,)) -> bytes:
+        return call(
+            "git", "-C", self.folder, *_OPTIONS, *arguments, variables=self._variables, stdin=stdin, fine=fine
+        )
+
+    def text(self, *arguments: str | Path, stdin: bytes = b"") -> str:
+        return os.fsdecode(self.run(*arguments, stdin=stdin)).removesuffix("\n")
+
+    def ask(self, *arguments: str | Path) -> str | None:
+        """For a question whose answer may be that there is no such thing."""
+        try:
+            return self.text(*arguments)
+        except ToolError:
+            return None
+
+    def commit_of(self, revision: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+
+
+def nul_separated(output: bytes) -> list[str]:
+    return [os.fsdecode(field) for field in output.split(b"\0") if field]

@@ -1,0 +1,78 @@
+"""The sandbox on a host: a file system of its own, and no view of other processes."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from servo_heartbeat.system.process import Finished, ToolError, call
+from servo_heartbeat.system.sandbox.protocol import Job, NoIsolation, Sandbox
+from servo_heartbeat.system.sandbox.reach import SHARED_TEMP, SYSTEM, Reach, is_system
+
+_NAMESPACES = ("--unshare-all", "--share-net", "--die-with-parent", "--cap-drop", "ALL")
+_OWN_DEVICES = ("--proc", "/proc", "--dev", "/dev")
+# Root keeps its uid inside, and that alone would let it change the kernel's settings.
+_KERNEL_SETTINGS = (Path("/proc/sys"), Path("/proc/sysrq-trigger"))
+
+
+class Bubblewrap(Sandbox):
+    isolates = True
+
+    def __init__(self, reach: Reach, variables: Mapping[str, str], scratch: Path) -> None:
+        program = shutil.which("bwrap")
+        if not program:
+            raise NoIsolation("bubblewrap is not installed")
+        self._program, self._reach = program, reach
+        self._toolchains = reach.toolchains(variables)
+        self._machine = (*_NAMESPACES, *_OWN_DEVICES, *_system(), *_masks([reach.home, scratch]))
+        try:
+            call("bwrap", *self._machine, "true", variables={})
+        except ToolError as error:
+            raise NoIsolation(f"bubblewrap does not run here ({error})") from error
+
+    def run(self, job: Job) -> Finished:
+        reach = self._reach
+        readable = {*self._toolchains, *reach.programs(job.reads)}
+        argv = (
+            self._program,
+            *self._machine,
+            *_read_only(path for path in readable if path.is_relative_to(reach.home) or not is_system(path)),
+            *_masks(path for path in reach.private if not path.is_relative_to(reach.home)),
+            *_read_only(reach.exposed),
+            *("--bind", str(job.room), str(job.room), "--chdir", str(job.cwd)),
+            *("--", "env", *job.argv),  # env exits 127 for a missing program, where bwrap would exit 1.
+        )
+        return replace(job, argv=argv, cwd=Path("/")).run()
+
+
+def _system() -> Iterator[str]:
+    for folder in SYSTEM:
+        if folder.is_symlink():
+            yield from ("--symlink", str(folder.readlink()), str(folder))
+    for folder in SHARED_TEMP:
+        yield from ("--tmpfs", str(folder))
+    resolver = Path("/etc/resolv.conf").resolve()  # often a link into /run
+    yield from _read_only(
+        [*(folder for folder in SYSTEM if not folder.is_symlink()), resolver, *_KERNEL_SETTINGS]
+    )
+
+
+def _read_only(paths: Iterable[Path]) -> Iterator[str]:
+    for path in _outermost(paths):
+        yield from ("--ro-bind-try", str(path), str(path))
+
+
+def _masks(paths: Iterable[Path]) -> Iterator[str]:
+    """Only inside the system's folders is there anything to cover."""
+    for path in _outermost(path for path in paths if is_system(path) and path not in SYSTEM):
+        if os.path.isdir(path):  # noqa: PTH112 (unlike Path.is_dir, it is False without permission)
+            yield from ("--tmpfs", str(path))
+        elif os.path.exists(path):  # noqa: PTH110
+            yield from ("--ro-bind", os.devnull, str(path))
+
+
+def _outermost(paths: Iterable[Path]) -> list[Path]:
+    distinct = set(paths)
+    return sorted(path for path in distinct if distinct.isdisjoint(path.parents))
