@@ -2,6 +2,7 @@ FROM python:3.13-slim
 
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends bash ca-certificates git make \
+ && apt-get clean \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --create-home --shell /bin/bash agent \
  && install -d -m 755 /var/cache/heartbeat \
