@@ -1,0 +1,148 @@
+"""The meter: a proxy on loopback that holds the real keys, and reserves before it forwards."""
+
+import secrets
+import threading
+from collections.abc import Mapping
+from typing import Self
+
+from servo_heartbeat.budget import chat, messages, responses
+from servo_heartbeat.budget.allowance import Allowance
+from servo_heartbeat.budget.dialect import Dialect
+from servo_heartbeat.budget.exchange import Exchange, OutOfMoney
+from servo_heartbeat.budget.quotes import Quoter
+from servo_heartbeat.budget.server import Caller, Server
+from servo_heartbeat.budget.shapes import Unbounded
+from servo_heartbeat.budget.trouble import Blame
+from servo_heartbeat.budget.upstream import ANTHROPIC, OPENAI, Upstream
+from servo_heartbeat.records.refusals import Refusal
+from servo_heartbeat.records.report import Limit
+from servo_heartbeat.records.settings import Price, Provider
+
+_DRAIN_SECONDS = 30
+
+
+class Meter:
+    """Serves one attempt. After a halt or a fault it forwards nothing more."""
+
+    def __init__(
+        self, allowance: Allowance, anthropic: Provider, openai: Provider, prices: Mapping[str, Price]
+    ) -> None:
+        self.halted_by: Limit | None = None
+        self.fault: Refusal | None = None
+        self.unbounded: str | None = None  # why the last request that had no bound was refused
+        self.stopped = threading.Event()  # set on a halt or a fault
+        self._allowance = allowance
+        self._quoter = Quoter(prices)
+        self._key = f"heartbeat-{secrets.token_hex(24)}"
+        to_openai = Upstream(OPENAI, openai)
+        self._routes: dict[str, tuple[Dialect, Upstream]] = {
+            "/v1/messages": (messages, Upstream(ANTHROPIC, anthropic)),
+            "/v1/responses": (responses, to_openai),
+            "/v1/chat/completions": (chat, to_openai),
+        }
+        self._closed = threading.Event()
+        self._traffic = threading.Condition()
+        self._exchanges = 0
+        self._last_stream_failed = False
+
+    def __enter__(self) -> Self:
+        self._server = Server(self._serve)
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            self._closed.set()
+            self._server.close()
+            if error is None or isinstance(error, Exception):  # A signal does not wait.
+                self.drain()
+        finally:
+            self._allowance.forfeit()
+            for _, upstream in self._routes.values():
+                upstream.close()
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What leads an agent to the meter."""
+        url = f"http://127.0.0.1:{self._server.port}"
+        return {
+            "ANTHROPIC_BASE_URL": url,
+            "ANTHROPIC_API_KEY": self._key,
+            "OPENAI_BASE_URL": f"{url}/v1",
+            "OPENAI_API_KEY": self._key,
+        }
+
+    def drain(self, seconds: float = _DRAIN_SECONDS) -> None:
+        """Makes the spend final. A request that is still in flight after `seconds` costs its reservation."""
+        with self._traffic:
+            self._traffic.wait_for(lambda: not self._exchanges, seconds)
+        self._allowance.forfeit()
+
+    def _serve(self, caller: Caller) -> None:
+        is_ours = self._has_key(caller)
+        try:
+            content = caller.read_content()
+            if not is_ours:
+                caller.refuse(401, "authentication_error", "use the API key that this attempt was given")
+            elif caller.command != "POST":
+                caller.refuse(404, "not_found_error", "the meter serves only POST requests")
+            elif not self.stopped.is_set():
+                self._carry_out(self._prepare(caller, content))
+        except Unbounded as unbounded:
+            self.unbounded = str(unbounded) if is_ours else self.unbounded
+            caller.refuse(400, "invalid_request_error", str(unbounded))
+        if self.stopped.is_set():  # This one form of refusal ends every agent without a retry.
+            why = self.fault.what if self.fault else f"the {self.halted_by} limit on spending is reached"
+            caller.refuse(429, "insufficient_quota", why)
+
+    def _has_key(self, caller: Caller) -> bool:
+        bearer = caller.headers.get("Authorization", "").removeprefix("Bearer ")
+        offered = (caller.headers.get("X-Api-Key", ""), bearer)
+        return any(secrets.compare_digest(key.encode(), self._key.encode()) for key in offered)
+
+    def _prepare(self, caller: Caller, content: bytes) -> Exchange:
+        endpoint = caller.path.partition("?")[0]
+        if endpoint not in self._routes:
+            served = ", ".join(self._routes)
+            raise Unbounded(f"the endpoint {endpoint[:80]!r} is not metered; have the agent use {served}")
+        dialect, upstream = self._routes[endpoint]
+        body = caller.parse(content)
+        return Exchange(
+            caller=caller,
+            body=body,
+            request=dialect.read(body, upstream.host),
+            dialect=dialect,
+            upstream=upstream,
+            allowance=self._allowance,
+            quoter=self._quoter,
+            closed=self._closed,
+        )
+
+    def _carry_out(self, exchange: Exchange) -> None:
+        self._count(+1)
+        try:
+            self._run(exchange)
+        except OutOfMoney:
+            self.halted_by = self.halted_by or self._allowance.tightest
+            self._stop()
+        except Refusal as refusal:
+            self.fault = self.fault or refusal
+            self._stop()
+        finally:
+            self._count(-1)
+
+    def _run(self, exchange: Exchange) -> None:
+        """A stream that has begun cannot be retried here. The agent gets one more try at it."""
+        failure = exchange.run()
+        is_weather = failure is not None and failure.blame is Blame.WEATHER
+        if failure and (failure.blame is Blame.ACCOUNT or (is_weather and self._last_stream_failed)):
+            raise exchange.refusal(failure)
+        self._last_stream_failed = is_weather
+
+    def _stop(self) -> None:
+        self._closed.set()
+        self.stopped.set()
+
+    def _count(self, change: int) -> None:
+        with self._traffic:
+            self._exchanges += change
+            self._traffic.notify_all()

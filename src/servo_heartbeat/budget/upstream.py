@@ -1,0 +1,133 @@
+"""The meter's side of the wire to a provider. Only this file handles the real key."""
+
+import io
+from collections.abc import Iterator
+from email.message import Message
+from urllib.parse import urlsplit
+
+import requests
+import urllib3
+from msgspec import Struct
+
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.settings import Provider
+
+_CONNECT_TIMEOUT = 4
+_SILENCE_TIMEOUT = 600  # A reply that is not streamed is silent until it is whole.
+_NETWORK_ERRORS = (OSError, ValueError, urllib3.exceptions.HTTPError)
+
+
+class Maker(Struct, frozen=True):
+    name: str
+    key_variable: str
+    key_header: str
+    key_prefix: str
+    passed_headers: tuple[str, ...]
+
+
+ANTHROPIC = Maker(
+    "Anthropic", "ANTHROPIC_API_KEY", "X-Api-Key", "", ("User-Agent", "Anthropic-Version", "Anthropic-Beta")
+)
+OPENAI = Maker(
+    "OpenAI",
+    "OPENAI_API_KEY",
+    "Authorization",
+    "Bearer ",
+    # The second tells the provider that Codex has put its tools and instructions among the input.
+    ("User-Agent", "X-OpenAI-Internal-Codex-Responses-Lite"),
+)
+
+
+class NoReply(Exception):
+    def __init__(self, cause: str, *, was_sent: bool) -> None:
+        super().__init__(cause)
+        self.was_sent = was_sent
+
+
+class Reply:
+    """A provider's reply, with the key redacted."""
+
+    def __init__(self, response: requests.Response, secrets: Secrets) -> None:
+        self._response = response
+        self._secrets = secrets
+        self.status = response.status_code
+        self.is_stream = "text/event-stream" in response.headers.get("Content-Type", "")
+        seconds = response.headers.get("Retry-After", "")
+        self.retry_after = float(seconds) if seconds.isdecimal() else 0
+        self.is_broken = False
+
+    def pieces(self) -> Iterator[bytes]:
+        """The body as it arrives, in whole lines so that no key is split. A broken one just ends."""
+        pending = bytearray()
+        try:
+            while received := self._response.raw.read1(2**16, decode_content=True):
+                lines, newline, rest = received.rpartition(b"\n")
+                if newline:
+                    yield self._redact(bytes(pending) + lines + newline)
+                    pending.clear()
+                pending += rest
+        except _NETWORK_ERRORS:
+            self.is_broken = True
+            return
+        if pending:
+            yield self._redact(bytes(pending))
+
+    def close(self) -> None:
+        self._response.close()
+
+    def _redact(self, content: bytes) -> bytes:
+        return self._secrets.redact(content.decode(errors="replace")).encode()
+
+
+class Upstream:
+    def __init__(self, maker: Maker, provider: Provider) -> None:
+        self._maker = maker
+        self._key = (provider.key or "").strip()
+        self._secrets = Secrets([self._key])
+        self._root = provider.base_url.rstrip("/").removesuffix("/v1")
+        self._session = requests.Session()
+        self.host = urlsplit(self._root).hostname or ""
+
+    def check_key(self) -> None:
+        if not self._key:
+            raise self.refusal(f"needs {self._maker.key_variable}, which is not set")
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise self.refusal(f"cannot take {self._maker.key_variable}, which holds a stray character")
+
+    def refusal(self, what: str) -> Refusal:
+        return Refusal(Reason.AGENT_UNAVAILABLE, f"the {self._maker.name} API at {self.host} {what}")
+
+    def post(self, target: str, agent_headers: Message, content: bytes) -> Reply:
+        """Of the agent's query and headers, only what the API needs goes along."""
+        endpoint, _, query = target.partition("?")
+        passed = (name for name in self._maker.passed_headers if name in agent_headers)
+        headers = {name: ",".join(agent_headers.get_all(name, ())) for name in passed}
+        body = io.BytesIO(content)
+        try:
+            response = self._session.post(
+                self._root + (target if query == "beta=true" else endpoint),
+                data=body,
+                headers=headers | {"Content-Type": "application/json", "Accept-Encoding": "identity"},
+                auth=self._sign,  # Given as `auth`, it keeps a login in ~/.netrc from replacing the key.
+                stream=True,
+                allow_redirects=False,
+                timeout=(_CONNECT_TIMEOUT, _SILENCE_TIMEOUT),
+            )
+        except _NETWORK_ERRORS as error:
+            # The body is read only once there is a connection to write it to.
+            raise NoReply(self._secrets.redact(_root_cause(error)), was_sent=body.tell() > 0) from None
+        return Reply(response, self._secrets)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers[self._maker.key_header] = self._maker.key_prefix + self._key
+        return request
+
+
+def _root_cause(error: BaseException) -> str:
+    while deeper := error.__cause__ or error.__context__:
+        error = deeper
+    return str(error) or type(error).__name__
