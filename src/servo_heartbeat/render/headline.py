@@ -42,13 +42,20 @@ def headline(report: Report, groups: Groups) -> Headline:
     if report.reason == LOCK_CONTENDED:
         return Headline(_LOCKED, "")
     by_weight = [*_of_the_beat(report), *_of_the_queue(report, groups), *_left_over(report, groups)]
-    lead, *rest = by_weight or [_IDLE]
+    lead, *rest = by_weight or [_quiet(groups)]
     return Headline(lead, " ".join(f"{news.title}." for news in rest))
 
 
 def from_earlier_beats(findings: list[Finding], report: Report) -> list[Finding]:
     attempted = {attempt.finding_id for attempt in report.attempts}
     return [finding for finding in findings if finding.finding_id not in attempted]
+
+
+def _quiet(groups: Groups) -> News:
+    if not groups.queued:
+        return _IDLE
+    title = f"{counted(len(groups.queued), 'finding stays', 'findings stay')} in the queue"
+    return News(Tone.CALM, title, "Nothing. A later beat takes up the queue.")
 
 
 def _of_the_beat(report: Report) -> Iterator[News]:
@@ -86,16 +93,16 @@ def _halt(report: Report) -> News:
 def _of_the_queue(report: Report, groups: Groups) -> Iterator[News]:
     codes = {notice.code for notice in report.notices}
     waiting = counted(len(groups.queued), "finding is", "findings are")
-    if report.dry_run:
-        title = f"Dry run: {counted(len(report.planned), 'finding')} would be attempted"
-        step = "To start the work, run again without `dry-run`." if report.planned else _IDLE.next_step
-        yield News(Tone.CALM, title, step)
     if "no_agent" in codes:
         step = "Give heartbeat an Anthropic or OpenAI key, or set `agent.command` in `.servo/heartbeat.yml`."
         yield News(Tone.ATTENTION, "There is no agent to work on the queue", step)
     if "issues_wait" in codes:
         step = "Get `oracle.sh` to pass on the base. Until then, no patch for an issue can be proven."
         yield News(Tone.ATTENTION, "Issues wait until the base is green", step)
+    if report.dry_run:
+        title = f"Dry run: {counted(len(report.planned), 'finding')} would be attempted"
+        step = "To start the work, run again without `dry-run`." if report.planned else _IDLE.next_step
+        yield News(Tone.CALM, title, step)
     if groups.queued and report.verb is Verb.DISCOVER:
         step = "Look over the queue. To have it worked on, use `heartbeat run`, or `mode: run` in a workflow."
         yield News(Tone.CALM, f"{waiting} ready to be worked on", step)
@@ -108,9 +115,6 @@ def _left_over(report: Report, groups: Groups) -> Iterator[News]:
     if stuck := len(from_earlier_beats(groups.for_a_person, report)):
         title = f"{counted(stuck, 'finding needs', 'findings need')} a person"
         yield News(Tone.ATTENTION, title, "Read why below. `heartbeat show ID` prints the evidence.")
-    if groups.queued and report.verb is not Verb.DISCOVER and not report.dry_run:
-        title = f"{counted(len(groups.queued), 'finding stays', 'findings stay')} in the queue"
-        yield News(Tone.CALM, title, "Nothing. A later beat takes up the queue.")
     unread = [SOURCES[source] for source, health in report.sources.items() if health is not Health.OK]
     if unread and set(report.sources.values()) != {Health.SKIPPED}:
         step = "See the causes under Sources. What was not read may hide findings."

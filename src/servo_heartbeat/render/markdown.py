@@ -17,7 +17,7 @@ def section(heading: str, blocks: Sequence[str]) -> list[str]:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     body = ["| " + " | ".join(map(cell, row)) + " |" for row in rows]
-    head = ["| " + " | ".join(header) + " |", "|" + " --- |" * len(header)]
+    head = ["| " + " | ".join(header) + " |", "|" + " :-- |" * len(header)]
     return ["\n".join(head + body)] if body else []
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from servo_heartbeat.records.findings import SCHEMA_VERSION, Finding, Source, Status
-from servo_heartbeat.records.lifecycle import queue
 
 
 class Counts(Struct, frozen=True):
@@ -28,18 +27,22 @@ class StatusDocument(Struct, frozen=True):
     schema_version: int
     total: int
     counts: Counts
-    open_actionable_candidates: list[Candidate]
+    open_actionable_candidates: list[Candidate]  # in the inbox's order, as servo lists them
 
 
 def status_document(findings: Sequence[Finding]) -> StatusDocument:
     candidates = [
         Candidate(each.finding_id, each.source, each.title, each.last_seen_at, each.actionable_reason)
-        for each in queue(findings)
+        for each in findings
+        if each.is_candidate
     ]
-    counts = Counts(
+    return StatusDocument(SCHEMA_VERSION, len(findings), tally(findings), candidates)
+
+
+def tally(findings: Sequence[Finding]) -> Counts:
+    return Counts(
         by_status=dict(Counter(finding.status for finding in findings)),
         by_source=dict(Counter(finding.source for finding in findings)),
         actionable=sum(finding.actionable for finding in findings),
-        open_actionable=len(candidates),
+        open_actionable=sum(finding.is_candidate for finding in findings),
     )
-    return StatusDocument(SCHEMA_VERSION, len(findings), counts, candidates)

@@ -131,7 +131,7 @@ def _sources(report: Report) -> list[str]:
     if set(report.sources.values()) == {Health.OK}:
         return [f"All read: {', '.join(words.SOURCES[source] for source in report.sources)}."]
     rows = (
-        (words.SOURCES[source], words.HEALTH[health], inline(report.source_causes.get(source, ""), _PROSE))
+        (words.SOURCES[source], health, inline(report.source_causes.get(source, ""), _PROSE))
         for source, health in report.sources.items()
     )
     return table(("Source", "State", "Cause"), rows)

@@ -13,6 +13,7 @@ from servo_heartbeat.render.escape import one_line, plain
 from servo_heartbeat.render.groups import Groups, group, saved_patch
 from servo_heartbeat.render.headline import Tone, from_earlier_beats, headline
 from servo_heartbeat.render.lines import Line, Verbatim
+from servo_heartbeat.render.status import tally
 
 _BEAT_ROWS = 5
 _STATUS_ROWS = 20
@@ -47,9 +48,13 @@ def beat_view(report: Report, findings: Sequence[Finding], diffs: Mapping[str, s
 def status_view(findings: Sequence[Finding]) -> Group:
     if not findings:
         return Group(Line("The inbox is empty. `heartbeat discover` reads the signals."))
-    groups = group(findings)
+    groups, counts = group(findings), tally(findings)
     total = words.counted(len(findings), "finding")
     lines = [Line(f"{total}, {len(groups.queued):,} open and actionable", "bold")]
+    lines += [
+        _field("By status", _numbers(counts.by_status)),
+        _field("By source", _numbers(counts.by_source)),
+    ]
     for heading, members in groups.titled():
         is_background = members is groups.commits or members is groups.settled
         lines += _listing(heading, members, _BEAT_ROWS if is_background else _STATUS_ROWS)
@@ -98,7 +103,7 @@ def _finding(finding: Finding) -> Iterator[Line]:
     if finding.detail:
         yield _field("Detail", finding.detail)
     for name, value in asdict(finding.evidence).items():
-        label = name.replace("_", " ").capitalize()
+        label = "Link" if name.endswith("url") else name.replace("_", " ").capitalize()
         yield from _exact(label, *(value if isinstance(value, tuple) else [value]))
 
 
@@ -155,7 +160,7 @@ def _listing(heading: str, findings: Sequence[Finding], rows: int) -> Iterator[L
         yield Line(one_line(finding.title) or words.UNTITLED, label=label)
         if finding.status is Status.PASSED and (patch := saved_patch(finding)):
             yield Verbatim(words.apply_command(patch), "green", indent)
-        elif not finding.is_candidate and finding.source is not Source.COMMIT:
+        elif finding.status is not Status.OPEN or not (finding.actionable or finding.source is Source.COMMIT):
             yield Line(one_line(words.why(finding), 400), "dim", indent)
     if len(findings) > rows:
         yield Line(f"… and {len(findings) - rows:,} more, in .servo/triage/inbox.jsonl", "dim", "  ")
@@ -166,8 +171,12 @@ def _sources(report: Report) -> Iterator[Line]:
         yield from _heading("Sources")
     for source, health in report.sources.items():
         cause = report.source_causes.get(source)
-        state = words.HEALTH[health] + (f": {cause}" if cause else "")
+        state = f"{health}: {cause}" if cause else health
         yield _field(words.SOURCES[source], state, "none" if health is Health.OK else "yellow")
+
+
+def _numbers(counts: Mapping[Status, int] | Mapping[Source, int]) -> str:
+    return ", ".join(f"{name} {number:,}" for name, number in counts.items())
 
 
 def _heading(text: str) -> list[Line]:

@@ -3,7 +3,7 @@
 import shlex
 from decimal import Decimal
 
-from servo_heartbeat.records.findings import Finding, Health, Hold, Source, Status
+from servo_heartbeat.records.findings import Finding, Hold, Source, Status
 from servo_heartbeat.records.report import Attempt, Ending, Report
 from servo_heartbeat.records.settings import Verb
 from servo_heartbeat.records.verdicts import OracleStatus
@@ -18,8 +18,6 @@ SOURCES = {
     Source.WATCHER: "Watchers",
     Source.HEALTH: "Health",
 }
-
-HEALTH = {Health.OK: "read", Health.PARTIAL: "read in part", Health.SKIPPED: "skipped"}
 
 ORACLE = {
     OracleStatus.GREEN: "green",
@@ -55,10 +53,13 @@ _REASONS = {
     "ci_non_actionable_event": "Not a push or a scheduled run",
     "ci_non_default_branch": "Not on the default branch",
     "ci_default_branch_unknown": "The default branch is not known",
-    "issue_open": "An open issue",
+    "issue_open": "Open issue",
     "issue_untrusted_author": "Its author has no write access; a maintainer's label lets it in",
+    "issue_label_missing": "It lacks the label that the config requires",
+    "issue_label_unconfirmed": "No one with write access is known to have labelled it since its last edit",
+    "oracle_red": "The oracle is red on the base",
     "commit_context_only": "A recent commit, for context",
-    Hold.NOT_REPRODUCED: "CI is red, but the oracle is green: it does not check what fails",
+    Hold.NOT_REPRODUCED: "CI is red, but the oracle is green: it may not check what fails",
     Hold.SAME_RED_BASE: "Another attempt covers the same red base",
 }
 
@@ -91,9 +92,11 @@ def _why_open(finding: Finding) -> str:
     reason = finding.actionable_reason
     if finding.source is Source.HEALTH and finding.detail:
         return finding.detail
+    if reason in _REASONS:
+        return _REASONS[reason]
     if reason.startswith(_LABEL):
         return f"Labelled “{reason.removeprefix(_LABEL)}”"
-    return _REASONS.get(reason) or reason.replace("_", " ").capitalize()
+    return reason.replace("_", " ").capitalize()
 
 
 def spend(report: Report) -> str | None:
@@ -107,7 +110,10 @@ def spend(report: Report) -> str | None:
 
 def proof(attempt: Attempt) -> str:
     before, after = ORACLE[attempt.oracle_before], ORACLE[attempt.oracle_after]
-    return f"oracle {before} on `{attempt.base_commit[:7]}` → {after} after the attempt"
+    verdicts = f"oracle {before} on `{attempt.base_commit[:7]}` → {after} after the attempt"
+    if attempt.source is Source.ISSUE and attempt.reason is Ending.PROVEN:
+        return f"{verdicts}; the new tests fail without the rest of the patch"
+    return verdicts
 
 
 def effort(attempt: Attempt) -> str:

@@ -1,0 +1,53 @@
+import pytest
+
+from servo_heartbeat.records.findings import Health, Hold, Source
+from servo_heartbeat.records.report import LOCK_CONTENDED, Ending, Level, Limit, Notice
+from servo_heartbeat.records.settings import Verb
+from servo_heartbeat.render.groups import group
+from servo_heartbeat.render.headline import headline
+from tests.render.samples import attempt, attempted, finding, report
+
+QUEUED = [finding()]
+NOT_REPRODUCED = [finding(actionable=False, actionable_reason=Hold.NOT_REPRODUCED)]
+
+
+def halted(limit):
+    return report(halted_by_budget=True, halted_by=limit)
+
+
+def noticing(code):
+    return report(notices=[Notice(Level.NOTICE, code, "")])
+
+
+@pytest.mark.parametrize(
+    ("beat", "findings", "title", "next_step"),
+    [
+        (report(), [], "Nothing to do", "Nothing"),
+        (report(exit_code=2, recovery="Mend it."), QUEUED, "could not finish", "Mend it."),
+        (report(reason=LOCK_CONTENDED), QUEUED, "Another beat is running", "Nothing"),
+        (report(verb=Verb.DISCOVER), QUEUED, "1 finding is ready", "heartbeat run"),
+        (report(dry_run=True, planned=["a", "b"]), QUEUED, "2 findings would be attempted", "dry-run"),
+        (report(sources={Source.CI: Health.SKIPPED}), [], "No source could be read", "causes"),
+        (report(sources={Source.CI: Health.PARTIAL}), [], "Not read in full: CI", "causes"),
+        (report(attempts=[attempt(1), attempt(2)]), [], "2 proven fixes", "apply"),
+        (report(attempts=[attempt(1, Ending.STALLED)]), [], "1 attempt ended without proof", "reopen"),
+        (report(attempts=[attempt(1, Ending.TAMPERED)]), [], "quarantined", "do not apply"),
+        (halted(Limit.DAY), QUEUED, "daily ceiling of 10.00 USD", "daily-ceiling"),
+        (halted(Limit.BEAT), QUEUED, "per-beat ceiling of 2.00 USD", "cost-ceiling"),
+        (halted(Limit.CANDIDATE), QUEUED, "per-candidate ceiling of 2.00 USD", "cost-ceiling"),
+        (noticing("no_agent"), QUEUED, "no agent", "key"),
+        (noticing("issues_wait"), QUEUED, "until the base is green", "oracle.sh"),
+        (report(), [attempted()], "1 earlier proven fix", "apply"),
+        (report(), NOT_REPRODUCED, "1 finding needs a person", "heartbeat show"),
+        (report(), QUEUED, "1 finding stays in the queue", "later beat"),
+    ],
+)
+def test_every_kind_of_beat_says_what_happened_and_what_to_do(beat, findings, title, next_step):
+    lead = headline(beat, group(findings)).lead
+    assert title in lead.title
+    assert next_step in lead.next_step
+
+
+def test_a_refusal_does_not_hide_the_fix_that_came_before_it():
+    news = headline(report(exit_code=2, attempts=[attempt()]), group([attempted()]))
+    assert news.also == "1 proven fix is ready."
