@@ -1,6 +1,7 @@
 """Codex as an agent."""
 
 import json
+import re
 from pathlib import Path
 
 from msgspec import Struct
@@ -33,6 +34,7 @@ _SETTINGS: dict[str, str | int | bool] = {
     # Nothing of the repository's own loads.
     "project_doc_max_bytes": 0,
     "skills.include_instructions": False,
+    "skills.bundled.enabled": False,
     "features.hooks": False,
     "features.plugins": False,
     "features.apps": False,
@@ -41,6 +43,8 @@ _SETTINGS: dict[str, str | int | bool] = {
     "features.shell_snapshot": False,
     "sandbox_workspace_write.network_access": True,
 }
+_SKILL_MENTION = re.compile(r"\$([A-Za-z0-9_:-]{1,64})")
+_MOST_MENTIONS = 1400  # They go in one argument, which Linux limits to 128 KiB.
 
 
 class _Item(Struct):
@@ -86,10 +90,17 @@ class Codex:
         # These values are spelled the same in JSON and in TOML.
         overrides = (f"--config={name}={json.dumps(value)}" for name, value in settings.items())
         return Launch(
-            (str(self._program), *_FLAGS, f"--model={self.model}", *overrides, "-"),
+            (str(self._program), *_FLAGS, f"--model={self.model}", *overrides, _no_skills(round.prompt), "-"),
             {"OPENAI_API_KEY": round.meter_variables["OPENAI_API_KEY"]},
         )
 
     def account(self, output: str) -> str:
         said = (event.words for event in newest_first(output, _Event))
         return ending(next(filter(None, said), output))
+
+
+def _no_skills(prompt: str) -> str:
+    """A `$name` anywhere in the prompt loads the skill of that name, and only its name turns it off."""
+    names = list(dict.fromkeys(_SKILL_MENTION.findall(prompt)))[:_MOST_MENTIONS]
+    rules = ",".join(f'{{name="{name}",enabled=false}}' for name in names)
+    return f"--config=skills.config=[{rules}]"

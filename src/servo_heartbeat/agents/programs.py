@@ -55,7 +55,7 @@ def install(program: Program, environment: Environment) -> Path:
     executable = folder / program.path_in_wheel
     try:
         if not executable.is_file():
-            folder.parent.mkdir(parents=True, exist_ok=True)
+            _make_cache(folder.parent)
             with folder.with_suffix(".lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if not executable.is_file():
@@ -63,6 +63,12 @@ def install(program: Program, environment: Environment) -> Path:
     except OSError as error:
         raise _cannot_install(program, str(error)) from error
     return executable
+
+
+def _make_cache(cache: Path) -> None:
+    if not cache.is_dir():  # One that is there keeps the mode that its owner chose.
+        cache.mkdir(parents=True, exist_ok=True)
+        _share(cache)
 
 
 def _unpack(program: Program, folder: Path, environment: Environment) -> None:
@@ -74,7 +80,7 @@ def _unpack(program: Program, folder: Path, environment: Environment) -> None:
         _run_pip(program, staging, environment)
         if not (staging / program.path_in_wheel).is_file():
             raise _cannot_install(program, f"this platform's wheel has no {program.path_in_wheel}")
-        for path in (folder.parent, staging, *staging.rglob("*")):
+        for path in (staging, *staging.rglob("*")):
             _share(path)
         remove_tree(folder)  # A cleaner of old files may have left part of one.
         staging.rename(folder)
@@ -96,7 +102,7 @@ def _run_pip(program: Program, target: Path, environment: Environment) -> None:
     finished = process.run(argv, cwd=target, variables=variables, timeout=_INSTALL_SECONDS)
     if finished.code != 0:
         said = " ".join(environment.secrets.redact(finished.output).split())[-600:]
-        raise _cannot_install(program, f"pip failed: {said or 'it said nothing'}")
+        raise _cannot_install(program, f"pip {'timed out' if finished.timed_out else 'failed'}: {said}")
 
 
 def _share(path: Path) -> None:

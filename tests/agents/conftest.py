@@ -1,0 +1,51 @@
+import os
+import subprocess
+
+import pytest
+
+from servo_heartbeat.agents.choice import choose_agent
+from servo_heartbeat.agents.protocol import Round
+from servo_heartbeat.records.settings import AgentKind, AgentSettings
+from tests.support.agent_programs import environment, path_with
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    folder = tmp_path / "checkout"
+    subprocess.run(["git", "init", "--quiet", folder], env={"PATH": os.defpath}, check=True)
+    return folder
+
+
+@pytest.fixture
+def prepared(tmp_path):
+    def prepare(name, model=None):
+        variables = {"PATH": path_with(name)}
+        keys = {"anthropic_key": "the-real-anthropic-key", "openai_key": "the-real-openai-key"}
+        settings = AgentSettings(AgentKind(name), model)
+        agent = choose_agent(settings, environment(cache=tmp_path / "cache", variables=variables, **keys))
+        agent.prepare()
+        return agent
+
+    return prepare
+
+
+@pytest.fixture
+def play(checkout, tmp_path_factory):
+    """Runs one round as dispatch does, with the provider in the meter's place. `edit` alters the argv."""
+
+    def run(agent, provider, prompt="Mend it.", *, sandboxed=True, path=os.defpath, edit=list):
+        home = tmp_path_factory.mktemp("home")
+        launch = agent.launch(Round(prompt, home, provider.environment(), sandboxed))
+        variables = {"HOME": str(home), "PATH": path, "TMPDIR": str(tmp_path_factory.mktemp("tmp"))}
+        return subprocess.run(
+            edit(launch.argv),
+            cwd=checkout,
+            env=variables | launch.variables,
+            input=prompt,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            timeout=90,
+        )
+
+    return run
