@@ -1,0 +1,81 @@
+"""Regenerates openapi.json and its licence from npm's @octokit/openapi.
+
+npm pack @octokit/openapi@24.0.0
+python tests/standins/github/extract.py octokit-openapi-24.0.0.tgz
+
+It keeps the operations that routes.py serves, drops their prose and examples, and spells
+OpenAPI's `nullable` as JSON Schema does.
+"""
+
+import json
+import sys
+import tarfile
+from pathlib import Path
+
+OPERATIONS = {
+    "repos/get",
+    "repos/get-collaborator-permission-level",
+    "actions/list-repo-workflows",
+    "actions/list-workflow-runs-for-repo",
+    "actions/list-workflow-runs",
+    "actions/list-jobs-for-workflow-run",
+    "actions/download-job-logs-for-workflow-run",
+    "issues/list-for-repo",
+    "issues/get",
+    "issues/list-events",
+    "issues/list-comments",
+}
+HERE = Path(__file__).parent
+PROSE = {"description", "summary", "title", "example", "examples", "externalDocs", "tags", "deprecated"}
+NAME_MAPS = {"properties", "responses", "content", "headers"}  # Their keys are names, not keywords.
+
+
+def extract(description):
+    schemas = {}
+
+    def follow(reference):
+        _, section, kind, name = reference.split("/")
+        return description[section][kind][name]
+
+    def strip(node):
+        if isinstance(node, list):
+            return [strip(each) for each in node]
+        if not isinstance(node, dict):
+            return node
+        if "$ref" in node:
+            return refer(node["$ref"])
+        kept = {
+            key: {name: strip(each) for name, each in value.items()} if key in NAME_MAPS else strip(value)
+            for key, value in node.items()
+            if key not in PROSE and not key.startswith("x-")
+        }
+        return {"anyOf": [{"type": "null"}, kept]} if kept.pop("nullable", False) else kept
+
+    def refer(reference):
+        if not reference.startswith("#/components/schemas/"):
+            return strip(follow(reference))
+        name = reference.rpartition("/")[2]
+        if name not in schemas:
+            schemas[name] = None  # so that a schema may refer to itself
+            schemas[name] = strip(follow(reference))
+        return {"$ref": f"#/schemas/{name}"}
+
+    operations = {
+        operation["operationId"]: {"method": method.upper(), "path": path, **strip(operation)}
+        for path, methods in description["paths"].items()
+        for method, operation in methods.items()
+        if operation["operationId"] in OPERATIONS
+    }
+    credit = f"From GitHub's REST API description, as @octokit/openapi {description['info']['version']} (MIT)"
+    return {"credit": credit, "operations": operations, "schemas": schemas}
+
+
+def main(package):
+    with tarfile.open(package) as archive:
+        description = json.load(archive.extractfile("package/generated/api.github.com.json"))
+        (HERE / "openapi.LICENSE").write_bytes(archive.extractfile("package/LICENSE").read())
+    (HERE / "openapi.json").write_text(json.dumps(extract(description), separators=(",", ":")) + "\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,173 @@
+"""What each operation answers. Only the fields that matter are here; the description supplies the rest."""
+
+from dataclasses import dataclass, field
+from urllib.parse import urlencode
+
+from tests.standins.github.openapi import complete
+
+REPOSITORY_ID, FORK_ID = 1, 2
+TRANSFERRED_TO = "example-org/elsewhere"
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    query: dict[str, str]
+    headers: dict[str, str]  # names in lower case
+    body: bytes
+
+
+@dataclass
+class Answer:
+    status: int
+    body: object = None  # JSON, or bytes to send as they are
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+def error(status, message):
+    return Answer(status, {"message": message})
+
+
+def get_repository(hub, request):
+    fields = {"full_name": hub.repository, "default_branch": hub.default_branch, "has_issues": hub.has_issues}
+    return Answer(200, {"id": REPOSITORY_ID, **fields})
+
+
+def list_workflows(hub, request):
+    return _page(hub, request, [vars(each) for each in hub.workflows.values()], "workflows")
+
+
+def list_runs(hub, request, workflow_id=None):
+    runs = [
+        _run(hub, run)
+        for run in (hub.runs if hub.oldest_first else reversed(hub.runs))
+        if workflow_id in (None, str(run.workflow.id))
+        and request.query.get("branch") in (None, run.branch)
+        and request.query.get("event") in (None, run.event)
+    ]
+    return _page(hub, request, runs, "workflow_runs")
+
+
+def list_jobs(hub, request, run_id):
+    run = next((run for run in hub.runs if run.id == int(run_id)), None)
+    return _page(hub, request, [_job(job) for job in run.jobs], "jobs") if run else error(404, "Not Found")
+
+
+def download_log(hub, request, job_id):
+    if hub.log_of(int(job_id)) is None:
+        return error(410, "Gone")
+    return Answer(302, headers={"Location": f"{hub.storage_url}/logs/{job_id}"})
+
+
+def list_issues(hub, request):
+    state = request.query.get("state", "open")
+    states = ("open", "closed") if state == "all" else (state,)
+    issues = [each for each in reversed(hub.issues.values()) if each.state in states]
+    return _page(hub, request, [_issue(hub, each) for each in issues if hub.has_issues or each.pull_request])
+
+
+def get_issue(hub, request, issue_number):
+    issue = hub.issues.get(int(issue_number))
+    if issue is None:
+        return error(404, "Not Found")
+    if issue.state == "deleted" or not hub.has_issues:
+        return error(410, "Gone")
+    if issue.state == "transferred" and not request.path.startswith(f"/repos/{TRANSFERRED_TO}/"):
+        location = f"{hub.url}/repos/{TRANSFERRED_TO}/issues/{issue_number}"
+        return Answer(301, {"message": "Moved Permanently"}, {"Location": location})
+    return Answer(200, _issue(hub, issue))
+
+
+def list_events(hub, request, issue_number):
+    return _page(hub, request, [complete(*event) for event in hub.issues[int(issue_number)].events])
+
+
+def list_comments(hub, request, issue_number):
+    return _page(hub, request, hub.issues[int(issue_number)].comments)
+
+
+def get_permission(hub, request, username):
+    level = hub.permissions.get(username, "read")
+    return Answer(200, {"permission": level, "role_name": level})
+
+
+def graphql(hub, query, variables):
+    assert "lastEditedAt" in query, f"the stand-in does not know this query: {query}"
+    issue = {"lastEditedAt": hub.issues[variables["number"]].edited_at}
+    return Answer(200, {"data": {"repository": {"issue": issue}}})
+
+
+ROUTES = {
+    "repos/get": get_repository,
+    "repos/get-collaborator-permission-level": get_permission,
+    "actions/list-repo-workflows": list_workflows,
+    "actions/list-workflow-runs-for-repo": list_runs,
+    "actions/list-workflow-runs": list_runs,
+    "actions/list-jobs-for-workflow-run": list_jobs,
+    "actions/download-job-logs-for-workflow-run": download_log,
+    "issues/list-for-repo": list_issues,
+    "issues/get": get_issue,
+    "issues/list-events": list_events,
+    "issues/list-comments": list_comments,
+}
+
+
+def _page(hub, request, items, key=None):
+    size = min(int(request.query.get("per_page", 30)), hub.page_size)
+    number = int(request.query.get("page", 1))
+    shown = items[(number - 1) * size : number * size]
+    headers = {}
+    if number * size < len(items):
+        query = urlencode(request.query | {"page": number + 1})
+        headers["Link"] = f'<{hub.url}{request.path}?{query}>; rel="next"'
+    return Answer(200, {"total_count": len(items), key: shown} if key else shown, headers)
+
+
+def _run(hub, run):
+    return {
+        "id": run.id,
+        "workflow_id": run.workflow.id,
+        "path": run.workflow.path,
+        "name": run.name,
+        "display_title": f"Commit {run.sha[:7]}",
+        "event": run.event,
+        "status": "completed" if run.conclusion else "in_progress",
+        "conclusion": run.conclusion,
+        "head_sha": run.sha,
+        "head_branch": run.branch,
+        "run_attempt": run.attempt,
+        "created_at": run.created_at,
+        "html_url": f"https://github.com/{hub.repository}/actions/runs/{run.id}",
+        "repository": {"id": REPOSITORY_ID},
+        "head_repository": {"id": FORK_ID if run.fork else REPOSITORY_ID},
+    }
+
+
+def _job(job):
+    steps = [("Set up job", "success"), (job.step, job.conclusion)]
+    return {
+        "id": job.id,
+        "name": job.name,
+        "status": "completed",
+        "conclusion": job.conclusion,
+        "steps": [{"name": name, "status": "completed", "conclusion": end} for name, end in steps],
+    }
+
+
+def _issue(hub, issue):
+    is_moved = issue.state == "transferred"
+    home = TRANSFERRED_TO if is_moved else hub.repository
+    return {
+        "number": issue.number,
+        "title": issue.title,
+        "body": issue.body,
+        "state": "open" if is_moved else issue.state,
+        "user": issue.author and {"login": issue.author},
+        "author_association": issue.association,
+        "labels": [{"name": name} for name in issue.labels],
+        "comments": len(issue.comments),
+        "updated_at": issue.updated_at,
+        "html_url": f"https://github.com/{home}/issues/{issue.number}",
+        "repository_url": f"{hub.url}/repos/{home}",
+    } | ({"pull_request": {}} if issue.pull_request else {})

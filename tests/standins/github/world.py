@@ -1,0 +1,158 @@
+"""The repository that the stand-in serves, and the ways in which a test changes it."""
+
+import itertools
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+OWNER = "maintainer"  # has admin rights, and does whatever a test gives no one else
+
+
+@dataclass
+class Job:
+    name: str = "test"
+    step: str = "Run tests"  # the step that ends as the job does
+    log: str | None = ""  # None: it has expired
+    conclusion: str = "failure"
+    id: int = 0
+
+
+@dataclass
+class Workflow:
+    id: int
+    name: str
+    path: str
+    state: str = "active"
+
+
+@dataclass
+class Run:
+    id: int
+    workflow: Workflow
+    conclusion: str | None  # None: still running
+    sha: str
+    branch: str | None
+    event: str
+    fork: bool
+    name: str | None
+    jobs: list[Job]
+    created_at: str
+    attempt: int = 1
+
+
+@dataclass
+class Issue:
+    number: int
+    title: str
+    body: str | None
+    author: str | None
+    association: str
+    pull_request: bool
+    updated_at: str
+    state: str = "open"  # or closed, deleted, transferred
+    edited_at: str | None = None
+    labels: list[str] = field(default_factory=list)
+    events: list[tuple[str, dict]] = field(default_factory=list)  # each with its schema's name
+    comments: list[dict] = field(default_factory=list)
+
+
+class World:
+    def __init__(self, repository, default_branch):
+        self.repository = repository
+        self.default_branch = default_branch
+        self.has_issues = True
+        self.permissions = {OWNER: "admin"}  # by login; everyone else may read
+        self.workflows = {}  # by name
+        self.runs = []
+        self.issues = {}  # by number
+        self._ids = itertools.count(1001)
+        self._clock = datetime(2026, 1, 1, tzinfo=UTC)
+
+    def add_workflow(self, name, *, path=None, state="active"):
+        path = path or f".github/workflows/{name.lower().replace(' ', '-')}.yml"
+        self.workflows[name] = Workflow(next(self._ids), name, path, state)
+        return self.workflows[name]
+
+    def add_run(
+        self,
+        workflow="CI",
+        conclusion="failure",
+        *,
+        sha="0" * 40,
+        branch=...,
+        event="push",
+        fork=False,
+        name=...,
+        jobs=None,
+        log="",
+    ):
+        """The newest run so far. Without `jobs` it has one, which ends as the run does and logs `log`."""
+        if jobs is None:
+            has_job = conclusion in ("success", "failure", "timed_out", "cancelled")
+            jobs = [Job(log=log, conclusion=conclusion)] if has_job else []
+        for job in jobs:
+            job.id = next(self._ids)
+        run = Run(
+            id=next(self._ids),
+            workflow=self.workflows.get(workflow) or self.add_workflow(workflow),
+            conclusion=conclusion,
+            sha=sha,
+            branch=self.default_branch if branch is ... else branch,
+            event=event,
+            fork=fork,
+            name=workflow if name is ... else name,
+            jobs=jobs,
+            created_at=self._tick(),
+        )
+        self.runs.append(run)
+        return run
+
+    def add_issue(
+        self,
+        title="A bug",
+        body="",
+        *,
+        number=None,
+        author=OWNER,
+        association=None,
+        labels=(),
+        pull_request=False,
+    ):
+        """The association follows from `permissions` unless it is given. The owner gives the labels."""
+        number = number or max(self.issues, default=0) + 1
+        association = association or self._association(author)
+        issue = self.issues[number] = Issue(
+            number, title, body, author, association, pull_request, self._tick()
+        )
+        for label in labels:
+            self.label(issue, label)
+        return issue
+
+    def label(self, issue, name, *, by=OWNER):
+        """Gives the label, anew if the issue has it."""
+        issue.labels = [*(each for each in issue.labels if each != name), name]
+        self._record(issue, "labeled", by, label={"name": name})
+
+    def edit(self, issue, *, title=None, body=None):
+        if title is not None:
+            self._record(issue, "renamed", issue.author, rename={"from": issue.title, "to": title})
+            issue.title = title
+        if body is not None:
+            issue.body = body
+            issue.edited_at = issue.updated_at = self._tick()
+
+    def comment(self, issue, body, *, by=OWNER, association=None):
+        association = association or self._association(by)
+        issue.comments.append({"body": body, "user": {"login": by}, "author_association": association})
+        issue.updated_at = self._tick()
+
+    def _record(self, issue, event, actor, **details):
+        issue.updated_at = self._tick()
+        fields = {"id": next(self._ids), "event": event, "actor": {"login": actor}, **details}
+        issue.events.append((f"{event}-issue-event", fields | {"created_at": issue.updated_at}))
+
+    def _association(self, login):
+        return {"admin": "OWNER", "write": "COLLABORATOR"}.get(self.permissions.get(login), "NONE")
+
+    def _tick(self):
+        self._clock += timedelta(minutes=1)
+        return f"{self._clock:%Y-%m-%dT%H:%M:%SZ}"
