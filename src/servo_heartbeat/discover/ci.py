@@ -30,12 +30,17 @@ _MAX_FAILURES = 8
 _MAX_TEXT = 200
 _LOG_EXHIBIT_BYTES = 10_000
 _ACTIONABLE = "ci_default_branch"
+_OTHER_EVENT = "ci_non_actionable_event"
+_OTHER_BRANCH = "ci_non_default_branch"
+_BRANCH_UNKNOWN = "ci_default_branch_unknown"
 _RUN_URL = re.compile(r"/actions/runs/(\d{1,19})")
 
 
 def read_ci(
     github: GitHub, known: Mapping[str, Finding], is_own: Callable[[str], bool]
 ) -> tuple[Reading, Discovery]:
+    # From here on, only the findings that stand for the default branch.
+    known = {key: each for key, each in known.items() if _is_default_branch_failure(each)}
     with ThreadPoolExecutor(_THREADS) as pool:
         try:
             history = read_history(github, pool, lambda workflow: not is_own(workflow.path))
@@ -71,6 +76,11 @@ def ci_exhibits(github: GitHub, finding: Finding) -> list[Exhibit]:
     return exhibits
 
 
+def _is_default_branch_failure(finding: Finding) -> bool:
+    only_listed = finding.actionable_reason in (_OTHER_EVENT, _OTHER_BRANCH, _BRANCH_UNKNOWN)
+    return finding.source is Source.CI and not only_listed
+
+
 def _judge_default_branch(
     history: History, known: Mapping[str, Finding]
 ) -> tuple[list[Sighting], set[str], set[str]]:
@@ -83,20 +93,20 @@ def _judge_default_branch(
         runs = [run for run in own_runs if run.workflow_id == workflow.id]
         run = newest_decisive(runs)
         if run is None:
-            if runs or (finding_id in known and known[finding_id].actionable):
+            if runs or finding_id in known:
                 undecided.add(finding_id)
+        elif _predates(run, known.get(finding_id), runs):
+            undecided.add(finding_id)
         elif run.has_failed:
             # Two workflows of one name share an id, and the first that is red speaks for both.
             red.setdefault(finding_id, _sight(finding_id, workflow.name, run, _ACTIONABLE))
-        elif _predates(run, known.get(finding_id), runs):
-            undecided.add(finding_id)
         else:
             green_commits.add(run.head_sha)
     return list(red.values()), green_commits, undecided - red.keys()
 
 
 def _predates(run: Run, finding: Finding | None, runs: list[Run]) -> bool:
-    """An older green run resolves nothing. It shows while the red one is re-run, or in a stale list."""
+    """A run older than the known failure is no news. It shows during a re-run, or in a stale list."""
     if finding is None or finding.status is Status.RESOLVED or finding.evidence.run_id is None:
         return False
     red_id = finding.evidence.run_id
@@ -109,7 +119,7 @@ def _other_failures(history: History, known: Mapping[str, Finding]) -> Iterator[
     names = {workflow.id: workflow.name for workflow in history.workflows}
     own = {run.workflow_id for run in history.runs if history.speaks_for_default_branch(run)}
     taken = {digest("ci", names[each], history.default_branch) for each in own & names.keys()}
-    taken |= {key for key, each in known.items() if each.evidence.event in BRANCH_EVENTS and each.priority}
+    taken |= known.keys()
     by_id: dict[str, list[Run]] = {}
     for run in history.runs:
         if run.workflow_id not in names or history.speaks_for_default_branch(run):
@@ -127,8 +137,8 @@ def _other_failures(history: History, known: Mapping[str, Finding]) -> Iterator[
 
 def _why_not(run: Run, history: History) -> str:
     if run.event not in BRANCH_EVENTS:
-        return "ci_non_actionable_event"
-    return "ci_non_default_branch" if history.default_branch else "ci_default_branch_unknown"
+        return _OTHER_EVENT
+    return _OTHER_BRANCH if history.default_branch else _BRANCH_UNKNOWN
 
 
 def _sight(finding_id: str, workflow: str, run: Run, reason: str) -> Sighting:

@@ -11,6 +11,7 @@ WRITER_ASSOCIATIONS = ("OWNER", "MEMBER", "COLLABORATOR")
 MAX_COMMENTERS = 15
 MAX_COMMENTS = 20
 
+_LIKELIHOOD: dict[str | None, int] = {**dict.fromkeys(WRITER_ASSOCIATIONS, 2), "CONTRIBUTOR": 1}
 _EDITED = "The issue was edited after it was labelled."
 
 
@@ -47,7 +48,7 @@ def writers_comments(github: GitHub, number: int) -> list[str]:
             return []
         raise
     # Likely writers are checked first, so that a crowd of strangers cannot use up the checks.
-    ranked = sorted(comments, key=lambda each: each.author_association not in WRITER_ASSOCIATIONS)
+    ranked = sorted(comments, key=lambda each: _LIKELIHOOD.get(each.author_association, 0), reverse=True)
     commenters = list(dict.fromkeys(comment.user for comment in ranked))[:MAX_COMMENTERS]
     writers = {user for user in commenters if can_write(github, user)}
     return [comment.body for comment in comments if comment.body and comment.user in writers][-MAX_COMMENTS:]
