@@ -37,9 +37,9 @@ $(BIN)/uv: | $(BIN)/pip
 
 .venv/.has-runtime: pyproject.toml requirements.lock | $(BIN)/pip
 	$(BIN)/pip install --quiet --require-hashes --requirement requirements.lock
-	$(BIN)/pip install --quiet --no-deps --editable .
+	$(BIN)/pip install --quiet --no-build-isolation --no-deps --editable .
 	@touch $@
 
 .venv/.has-test .venv/.has-lint: .venv/.has-%: .venv/.has-runtime
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/pip install --quiet --no-build-isolation --editable '.[$*]'
 	@touch $@
