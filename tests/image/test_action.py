@@ -142,7 +142,7 @@ def test_a_refusal_is_reported_in_full_and_keeps_what_was_discovered(act, hub, t
     assert (outputs["exit-code"], outputs["reason"]) == ("2", "oracle_missing")
     artifact = run.artifacts["servo-triage"]
     report = json.loads(artifact["report.json"])
-    [annotation] = re.findall(r"::error.*(?:\n.*)?", run.log)
+    [annotation] = re.findall("::error.*", run.log)
     assert report["message"] in annotation
     assert report["recovery"] in annotation
     assert report["message"] in run.summary
