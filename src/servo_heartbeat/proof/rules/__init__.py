@@ -1,0 +1,1 @@
+"""The rules that a patch must keep, as pure functions over its contents."""

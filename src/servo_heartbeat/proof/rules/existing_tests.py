@@ -1,0 +1,73 @@
+"""Existing tests may be added to, not changed, skipped or removed."""
+
+import re
+from collections.abc import Iterator
+
+from servo_heartbeat.proof.rules.additions import judge_gains
+from servo_heartbeat.proof.rules.charter import Charter
+from servo_heartbeat.proof.rules.edits import Reheaded, edits
+from servo_heartbeat.proof.rules.layouts import is_test_name, is_test_path, language_of
+from servo_heartbeat.proof.rules.losses import Breach, changed, judge_head, judge_losses
+from servo_heartbeat.proof.rules.suites import Suites, suites_of
+from servo_heartbeat.proof.rules.texts import content_of, text_of
+from servo_heartbeat.proof.rules.violation import Rule, Violation
+from servo_heartbeat.records.patches import Change, Mode, Patch
+
+_SNAPSHOT_ENTRY = re.compile(r"^(?=exports\[|# name: )", re.MULTILINE)
+
+
+def check_tests(patch: Patch, charter: Charter) -> Iterator[Violation]:
+    for change in patch:
+        for rule, why in _judge_file(change, patch, charter):
+            yield Violation(rule, change.path, why)
+
+
+def _judge_file(change: Change, patch: Patch, charter: Charter) -> Iterator[Breach]:
+    is_test = is_test_path(change.path, charter)
+    if is_test and language_of(change.path) and change.after and change.after.mode is Mode.SYMLINK:
+        yield Rule.TEST_RIGGED, "Make this a plain file: test code may not be a symlink."
+    elif change.after is None and _is_moved(change, patch, charter):
+        if is_test:
+            yield changed("this file")
+    elif suites := suites_of(change, charter):
+        yield from _judge_code(suites)
+    elif is_test and change.before and not _keeps_its_data(change):
+        is_unreadable_test = change.after is None and re.search("test|spec", change.path.rpartition("/")[2])
+        is_code = language_of(change.path) or change.path.endswith((".rb", ".sh", ".bats"))
+        yield (
+            (Rule.TEST_REMOVED, "Restore this file.")
+            if is_unreadable_test and is_code
+            else changed("this file")
+        )
+
+
+def _judge_code(suites: Suites) -> Iterator[Breach]:
+    for edit in edits(suites.before, suites.after):
+        if isinstance(edit, Reheaded):
+            yield from judge_head(edit)
+        else:
+            yield from judge_losses(edit, suites)
+            yield from judge_gains(edit, suites)
+
+
+def _is_moved(change: Change, patch: Patch, charter: Charter) -> bool:
+    """Whether a deleted file is whole in another place of the same kind."""
+    return any(
+        other.before is None
+        and content_of(other.after) == content_of(change.before)
+        and language_of(other.path) is language_of(change.path)
+        and is_test_name(other.path) == is_test_name(change.path)
+        and is_test_path(other.path, charter) == is_test_path(change.path, charter)
+        for other in patch
+    )
+
+
+def _keeps_its_data(change: Change) -> bool:
+    """A file of snapshots may gain entries. Any other data stays as it is."""
+    if change.after and change.path.endswith((".snap", ".snapshot", ".ambr")):
+        before, after = (
+            {entry.strip() for entry in _SNAPSHOT_ENTRY.split(text_of(blob))}
+            for blob in (change.before, change.after)
+        )
+        return before <= after
+    return change.after is not None and content_of(change.before) == change.after.content

@@ -1,0 +1,92 @@
+"""How tests assert, skip, stop and patch in each language, as patterns over the outline's plain spelling."""
+
+import re
+from collections.abc import Iterator
+
+from servo_heartbeat.proof.rules.outline import Item, Role
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(text, re.VERBOSE)
+
+
+ASSERTS = _pattern(r"""
+    \b_?(debug_|prop_)?assert | \b(expect|verify)\w*[(!] | \b(raises|warns|fail)\( | \bshould[A-Z.]
+    | ^raise\ Assert
+    | \b(t|tb|b|f)\.(Error|Fatal|Fail) | \brequire\.[A-Z] | \bpanic! | ^throw\b
+    | \bt\.(is|not|ok|true|false|\w*[eE]qual|same|match|throws\w*)\(
+""")
+ALWAYS_TRUE = _pattern(r"""
+    ^assert\W?(True|[1-9]\d*|'\w+'|not\ False)(,|$) | ^assert<Tuple> | ^assert\([^()]*,'\w*'\)$
+    | \bor\ (True|1)\b | \bTrue\ or\b
+    | \|\|true\b | \btrue\|\| | &&false\b | \bfalse&& | ^if\W?(false|False|0)\b
+    | (assert(True|\.ok|\.True)?!?|expect)\((t,)?(true|True|1)[,)]
+    | (^assert\ ?|assert!?\(|^if\ ?)(?P<left>.+?)[=!]==?(?P=left)(\)?$|,|\{)
+    | ([eE]qual\w*|_eq!)\((t,)?(?P<first>.+?),(?P=first)\)$
+    | expect\((?P<got>.+)\)\.to(Be|Equal|StrictEqual)\((?P=got)\)$
+""")
+SWALLOWS = _pattern(r"^try\b | \bsuppress\( | catch_unwind | \brecover\(\) | runCatching | \.catch\(")
+MAY_NOT_RUN = _pattern(
+    r"^(if|while|def|function|fn|func)\b | =>\{\}$ | \|\|\{\}$ | func\(\)\{\}$ | \braises\( | [tT]hrows"
+)
+DISABLING_MARK = _pattern(r"""
+    (?i:\b(skip\w*|xfail|expectedFailure|ignore|disabled\w*|enabled(If|On|For)\w*|should_panic)\b)
+    | ^\#\[cfg\((?!test\)) | \bexpected= | \benabled=false | \bfixture\b
+""")
+SKIPS = _pattern(r"""
+    \b(pytest|self|t|b|tb|this|ctx|context|unittest)\.(skip\w*|Skip\w*|xfail|importorskip|todo)\(
+    | ^(skip|xfail|pending)\(
+    | \bSkipTest\b | \bassume(True|False|That)\( | \bAssumptions\.
+""")
+DISABLED_CASE = _pattern(r"""
+    ^(await\ )?(x(it|test|describe|context)\b | [\w.]+\.(skip\w*|todo|failing|fails|fixme|runIf)\b)
+    | ,\{[^{}]*\b(skip|todo|expectFailure):(?!false)
+""")
+FOCUSES = _pattern(
+    r"^(await\ )?(f(it|describe)\( | (it|test|describe|context|suite)[\w.]*\.only\b) | \",\{only:true"
+)
+SWITCHES_OFF = _pattern(r"""
+    ^([\w.]+\.)?(__test__|__unittest_skip__|pytest_plugins|collect_ignore\w*)= | ^pytestmark\b
+    | ^//(go:build|\+build)
+    | ^\#!\[cfg\((?!test\))
+""")
+TAKES_OVER = _pattern(r"^func\ TestMain\( | ^def\ (load_tests|pytest_(?!generate)\w+)\(")
+OVERRIDES_RUNNER = _pattern(
+    r"^(def\ )?(run|__call__|_callTestMethod|fail|assert(Equal|True|False|Raises|In|Is)\w*)[(=]"
+)
+HOOKS = _pattern(r"""
+    ^(async\ )?def\ (setUp|tearDown|asyncSetUp|setup|teardown)(Class|Module|_\w+)?\( | ^func\ init\(
+    | ^(test\.)?(before|after)(Each|All)?\( | ^@(Before|After)(Each|All|Class)?; | ^@[^;]*autouse=True
+""")
+RETURNS = _pattern(
+    r"^(return|yield|continue|break|goto)\b | ^if\b[^{}]*\)(return|continue|break)\b | ^done\(\)"
+)
+EXITS = _pattern(r"""
+    ^(if\(.*\))?((sys|os|pytest|process|System|(std::)?process)(\.|::))?(_?exit|Exit|quit|exitProcess
+    |reallyExit)\(
+    | ^raise\ SystemExit | ^runtime\.Goexit | __import__\(.*\)\._?exit\( | ^process\.(on|once)\("65786974"
+""")
+PATCHES = _pattern(r"""
+    ^(setattr|delattr|monkeypatch\.setattr|mocker\.patch|(jest|vi)\.(mock|doMock|spyOn)|sinon\.(stub
+    |replace)|(t\.)?mock\.(method|module)
+    |Object\.(defineProperty|assign))\( | \bpatch(\.object)?\(.*\)\.start\(\)
+    | ^(sys\.modules|globals\(\)|require\.cache)[\[.]
+    | ^(global|globalThis|builtins)\.\w+=(?!=) | ^require\(.*\)\.\w+=(?!=)
+""")
+SETS_ATTRIBUTE = _pattern(r"^(del\ )?(?P<owner>\w+)(\.\w+)+(=(?!=)|$)")
+FEEDS_CASES = _pattern(r"""
+    parametrize\w*[(.] | \bparams= | ^(async\ )?for\b | \.(each|forEach|for)\( | ^@\w+Source\(
+    | \b[aA]rguments\b | ^return\ Stream\.of
+""")
+RUN_AS_SCRIPT = _pattern(r"^if\ __name__== | ^if\(require\.main===")
+
+
+def assertions(item: Item) -> Iterator[Item]:
+    """The statements within an item that can fail a test."""
+    if item.role is Role.IMPORT or ALWAYS_TRUE.search(item.head):
+        return
+    if item.role is Role.STATEMENT and ASSERTS.search(item.head):
+        yield item
+    for part in item.parts:
+        for inner in part.items:
+            yield from assertions(inner)

@@ -1,0 +1,133 @@
+"""Judges what an existing file of tests no longer says."""
+
+import re
+from collections.abc import Iterator
+
+from servo_heartbeat.proof.rules import idioms
+from servo_heartbeat.proof.rules.edits import Edit, Reheaded
+from servo_heartbeat.proof.rules.outline import Item, Kind, Role, names_in
+from servo_heartbeat.proof.rules.suites import Suites
+from servo_heartbeat.proof.rules.violation import Rule
+
+Breach = tuple[Rule, str]
+
+FOCUSED: Breach = (Rule.TEST_DISABLED, "Remove the focus (`.only`): it keeps other tests from running.")
+_LINT_MARK = re.compile(r"#\[(allow|expect)\(|@Suppress")
+
+
+def changed(place: str) -> Breach:
+    return (
+        Rule.TEST_CHANGED,
+        f"Put {place} back as it was and add new tests instead, or a person must judge it.",
+    )
+
+
+def judge_head(edit: Reheaded) -> Iterator[Breach]:
+    before, after = edit.before, edit.after
+    was_off, is_off = (bool(idioms.DISABLED_CASE.search(item.head)) for item in (before, after))
+    if idioms.FOCUSES.search(after.head) and not idioms.FOCUSES.search(before.head):
+        yield FOCUSED
+    elif (is_off and not was_off) or (before.role is Role.TEST and after.role is not Role.TEST):
+        yield Rule.TEST_DISABLED, f"Let `{before.name}` run again."
+    elif idioms.ASSERTS.search(before.head) and not before.parts and idioms.ALWAYS_TRUE.search(after.head):
+        yield Rule.TEST_GUTTED, f"Restore the assertions of `{before.name}`."
+    elif is_off == was_off and before.head != after.head and not idioms.FOCUSES.search(before.head):
+        yield changed(f"`{before.name}`")
+
+
+def judge_losses(edit: Edit, suites: Suites) -> Iterator[Breach]:
+    gained = [gain.item for gain in edit.gained]
+    lost = [item for item in edit.lost if not _is_spare(item, edit, suites)]
+    for item in lost:
+        if item.holds_tests:
+            yield _judge_lost_tests(item, gained)
+    if rest := [item for item in lost if not item.holds_tests]:
+        yield _judge_lost_statements(rest, gained, edit)
+
+
+def _is_spare(item: Item, edit: Edit, suites: Suites) -> bool:
+    """Whether the tests are no easier without it: a skip, or a name that nothing uses."""
+    if edit.kind is None:
+        is_skip = idioms.DISABLING_MARK.search(item.head) and not re.search(
+            "should_panic|expected=|fixture", item.head
+        )
+        return bool(is_skip or _LINT_MARK.match(item.head))
+    if item.role is Role.IMPORT:
+        is_moved = any(other.code == item.code for other in suites.after.walk())
+        return is_moved or not _is_used(item, suites)
+    if item.holds_tests or any(idioms.assertions(item)):
+        return False
+    if any(idioms.SKIPS.search(inner.head) for inner in item.walk()):
+        return True
+    if item.role is Role.STATEMENT and item.binds and not _is_used(item, suites, edit.owners[-1]):
+        value = item.code.partition("=")[2]
+        is_in_function = edit.kind is not Kind.SUITE
+        return is_in_function and ("(" not in value or any(gain.item.code == value for gain in edit.gained))
+    return False
+
+
+def _is_used(item: Item, suites: Suites, within: Item | None = None) -> bool:
+    others = (
+        other
+        for other in (within or suites.after).walk()
+        if other.role is not Role.IMPORT and other is not item
+    )
+    heads = (line.head for other in others for line in (other, *other.marks))
+    return not {name.partition(".")[0] for name in item.binds}.isdisjoint(names_in(";".join(heads)))
+
+
+def _judge_lost_tests(item: Item, gained: list[Item]) -> Breach:
+    name = next(item.test_names())
+    if any(idioms.DISABLED_CASE.search(other.head) and other.name == item.name for other in gained):
+        return Rule.TEST_DISABLED, f"Let `{name}` run again."
+    # Renamed, regrouped or reshaped, with every test still there.
+    heirs = [
+        inner
+        for other in gained
+        if not idioms.MAY_NOT_RUN.match(other.head) or other.name
+        for inner in other.walk()
+    ]
+    heirs = [heir for heir in heirs if heir.role is Role.TEST]
+    tests = (test for test in item.walk() if test.role is Role.TEST)
+    is_uncollected = item.name.startswith("Test") and not any(
+        other.name.startswith("Test") for other in gained
+    )
+    if not is_uncollected and all(any(_succeeds(heir, test) for heir in heirs) for test in tests):
+        return changed(f"`{name}`")
+    return Rule.TEST_REMOVED, f"Restore the test `{name}`."
+
+
+def _succeeds(heir: Item, test: Item) -> bool:
+    if heir.name == test.name:
+        return len(list(idioms.assertions(heir))) >= len(list(idioms.assertions(test))) or not test.parts
+    return bool(test.parts) and _body(heir) == _body(test)
+
+
+def _body(test: Item) -> list[str]:
+    return [item.code for part in test.parts for item in part.items]
+
+
+def _judge_lost_statements(lost: list[Item], gained: list[Item], edit: Edit) -> Breach:
+    if edit.kind is Kind.ROWS:
+        owner = edit.owners[-1]
+        if len(gained) < len(lost) and idioms.FEEDS_CASES.search(owner.head):
+            return Rule.TEST_REMOVED, f"Restore the cases of {edit.place}."
+        if any(re.search(r"mark\.(skip|xfail)", row.code) for row in gained):
+            return Rule.TEST_DISABLED, f"Let every case of {edit.place} run again."
+        return changed(edit.place)
+    if any(item.head.startswith("mod ") for item in lost):
+        return Rule.TEST_REMOVED, "Restore the module of tests that this file declared."
+    checks = [check for item in lost if item.role is Role.STATEMENT for check in idioms.assertions(item)]
+    live = [check for item in gained if not _muffles(item, lost) for check in idioms.assertions(item)]
+    if len(live) < len(checks):
+        return Rule.TEST_GUTTED, f"Restore the assertions of {edit.place}, so that they run and can fail."
+    return changed(edit.place)
+
+
+def _muffles(item: Item, lost: list[Item]) -> bool:
+    """Whether it is a new wrapper, under which a failure is caught or never reached."""
+    if idioms.SWALLOWS.search(item.head):
+        return not any(idioms.SWALLOWS.search(old.head) for old in lost)
+    inside = {inner.code for inner in item.walk()}
+    wraps = any(old.code in inside and any(idioms.assertions(old)) for old in lost)
+    return wraps and bool(idioms.MAY_NOT_RUN.search(item.head))

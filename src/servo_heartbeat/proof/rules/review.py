@@ -1,0 +1,44 @@
+"""Holds a patch against every rule."""
+
+from typing import Final
+
+from servo_heartbeat.proof.rules.bulk import MAX_BYTES, MAX_FILES, check_secrets, check_size
+from servo_heartbeat.proof.rules.charter import Charter
+from servo_heartbeat.proof.rules.escapes import check_escapes
+from servo_heartbeat.proof.rules.existing_tests import check_tests
+from servo_heartbeat.proof.rules.ignores import check_ignores
+from servo_heartbeat.proof.rules.judge import check_judge
+from servo_heartbeat.proof.rules.manifests import check_manifests
+from servo_heartbeat.proof.rules.silencing import check_silencing
+from servo_heartbeat.proof.rules.violation import Violation
+from servo_heartbeat.records.patches import Patch
+from servo_heartbeat.records.report import Ending
+
+__all__ = ["MAX_BYTES", "MAX_FILES", "RULES_FOR_AGENT", "Charter", "review"]
+
+RULES_FOR_AGENT: Final = f"""\
+- Leave the judge alone: oracle.sh and the scripts it judges with, .servo/, CI configuration, agent
+  instructions and skills, and test-runner and linter settings wherever they live (conftest.py, tool sections
+  of pyproject.toml, scripts in package.json). You may change dependencies.
+- Add tests, cases and assertions freely. Do not change, skip, focus, shadow or remove an existing test, its
+  fixtures or its snapshots. If one is wrong, say so: a person will judge that patch.
+- Mend what a linter reports. Do not silence it or hide files from it.
+- No symlink out of the tree, nothing in .git, no submodules, no keys or tokens.
+- Change at most {MAX_FILES} files and {MAX_BYTES // 2**20} MiB. Leave no generated files behind.
+"""
+
+
+def review(patch: Patch, charter: Charter) -> list[Violation]:
+    """Every broken rule, the gravest first. A patch that is rejected is read no further."""
+    rejections = [*check_secrets(patch, charter), *check_escapes(patch, charter), *check_size(patch)]
+    if rejections:
+        return rejections
+    of_judge = [
+        *check_judge(patch, charter),
+        *check_manifests(patch, charter),
+        *check_ignores(patch, charter),
+    ]
+    named = {violation.path for violation in of_judge}
+    rest = tuple(change for change in patch if change.path not in named)
+    violations = dict.fromkeys([*of_judge, *check_tests(rest, charter), *check_silencing(rest)])
+    return sorted(violations, key=lambda violation: violation.rule.ending is Ending.UNPROVABLE)

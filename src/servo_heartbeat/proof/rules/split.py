@@ -1,0 +1,74 @@
+"""Tells a patch's tests from its fix."""
+
+import re
+from collections.abc import Iterator
+
+from servo_heartbeat.proof.rules.charter import Charter
+from servo_heartbeat.proof.rules.edits import Edit, edits
+from servo_heartbeat.proof.rules.idioms import assertions
+from servo_heartbeat.proof.rules.layouts import is_test_path
+from servo_heartbeat.proof.rules.outline import Item, Kind
+from servo_heartbeat.proof.rules.suites import Suites, has_inline_tests, suites_of
+from servo_heartbeat.proof.rules.texts import content_of
+from servo_heartbeat.records.patches import Blob, Change, Patch
+
+_MAKES_CASES = re.compile(r"#\[(case|test_case)\b|example\(|\w*(test|case)\w*!")
+
+
+def tests_only(patch: Patch, charter: Charter) -> Patch:
+    """The patch's test changes without its other changes. Empty if it adds no tests."""
+    if not added_tests(patch, charter):
+        return ()
+    return tuple(part for change in patch for part in _test_part(change, charter))
+
+
+def added_tests(patch: Patch, charter: Charter) -> tuple[str, ...]:
+    """Names the new tests, and the old ones that gained cases or assertions."""
+    return tuple(dict.fromkeys(name for change in patch for name in _added_in(change, charter)))
+
+
+def _added_in(change: Change, charter: Charter) -> Iterator[str]:
+    path = change.path.removeprefix(charter.prefix)
+    suites = suites_of(change, charter)
+    if suites:
+        for edit in edits(suites.before, suites.after):
+            if isinstance(edit, Edit):
+                yield from ("::".join(filter(None, (path, *names))) for names in _gained(edit))
+    # A test in another language, or a case that is data, such as an input beside its golden file.
+    elif change.before is None and content_of(change.after) and is_test_path(change.path, charter):
+        yield path
+
+
+def _gained(edit: Edit) -> Iterator[tuple[str, ...]]:
+    place = tuple(owner.name for owner in edit.owners)
+    for item in (gain.item for gain in edit.gained):
+        if item.holds_tests:
+            yield from ((*place, name) for name in item.test_names())
+        elif edit.kind is Kind.ROWS or _MAKES_CASES.match(item.head) or _is_check(item):
+            yield place
+
+
+def _is_check(item: Item) -> bool:
+    return not item.name and any(assertions(item))
+
+
+def _test_part(change: Change, charter: Charter) -> Iterator[Change]:
+    if is_test_path(change.path, charter):
+        yield change
+    elif has_inline_tests(change.path, charter) and change.after:
+        suites = suites_of(change, charter)
+        if suites and suites.before.code != suites.after.code:
+            yield Change(change.path, change.before, Blob(change.after.mode, _graft(change, suites)))
+
+
+def _graft(change: Change, suites: Suites) -> bytes:
+    """The base's code with the patch's test modules."""
+    code = content_of(change.before)
+    for item in reversed(_modules(suites.before)):
+        code = code[: item.span[0]] + code[item.span[1] :]
+    tests = (content_of(change.after)[slice(*item.span)] for item in _modules(suites.after))
+    return b"\n\n".join(filter(None, (code.rstrip(), *tests))) + b"\n"
+
+
+def _modules(file: Item) -> list[Item]:
+    return [item for item in file.parts[0].items if not item.head.startswith("#!")]
