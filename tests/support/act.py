@@ -12,7 +12,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.image import PROJECT, podman_environment
+from tests.support.image import PROJECT, podman, podman_environment
 from tests.support.programs import require, unavailable
 
 _CLONE_NEWNET = 0x40000000
@@ -53,6 +53,7 @@ class Act:
         self._program = require("act")
 
     def __enter__(self):
+        podman("volume", "create", "act-toolcache")  # Or two first runs would race to make it.
         with contextlib.ExitStack() as stack:
             # Not under pytest's folder, since a socket's path must be short.
             self._home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="act-")))
