@@ -31,14 +31,19 @@ def _judge_file(change: Change, patch: Patch, charter: Charter) -> Iterator[Brea
             yield changed("this file")
     elif suites := suites_of(change, charter):
         yield from _judge_code(suites)
-    elif is_test and change.before and not _keeps_its_data(change):
-        is_unreadable_test = change.after is None and re.search("test|spec", change.path.rpartition("/")[2])
-        is_code = language_of(change.path) or change.path.endswith((".rb", ".sh", ".bats"))
+    elif (
+        change.before
+        and language_of(change.path)
+        and change.after
+        and (is_test or change.path.endswith(".rs"))
+    ):
         yield (
-            (Rule.TEST_REMOVED, "Restore this file.")
-            if is_unreadable_test and is_code
-            else changed("this file")
+            Rule.UNREADABLE,
+            "Its tests cannot be compared: this file must parse before and after the change.",
         )
+    elif is_test and change.before and not _keeps_its_data(change):
+        is_removed = change.after is None and is_test_name(change.path)
+        yield (Rule.TEST_REMOVED, "Restore this file.") if is_removed else changed("this file")
 
 
 def _judge_code(suites: Suites) -> Iterator[Breach]:

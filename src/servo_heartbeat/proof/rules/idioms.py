@@ -1,7 +1,7 @@
 """How tests assert, skip, stop and patch in each language, as patterns over the outline's plain spelling."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from servo_heartbeat.proof.rules.outline import Item, Role
 
@@ -56,7 +56,7 @@ OVERRIDES_RUNNER = _pattern(
 )
 HOOKS = _pattern(r"""
     ^(async\ )?def\ (setUp|tearDown|asyncSetUp|setup|teardown)(Class|Module|_\w+)?\( | ^func\ init\(
-    | ^(test\.)?(before|after)(Each|All)?\( | ^@(Before|After)(Each|All|Class)?; | ^@[^;]*autouse=True
+    | ^(test\.)?(before|after)(Each|All)?\( | ^@(Before|After)(Each|All|Class)?$ | \bautouse=True
 """)
 RETURNS = _pattern(
     r"^(return|yield|continue|break|goto)\b | ^if\b[^{}]*\)(return|continue|break)\b | ^done\(\)"
@@ -73,12 +73,21 @@ PATCHES = _pattern(r"""
     | ^(sys\.modules|globals\(\)|require\.cache)[\[.]
     | ^(global|globalThis|builtins)\.\w+=(?!=) | ^require\(.*\)\.\w+=(?!=)
 """)
-SETS_ATTRIBUTE = _pattern(r"^(del\ )?(?P<owner>\w+)(\.\w+)+(=(?!=)|$)")
+SETS_ATTRIBUTE = _pattern(r"^(del\ |(?=[\w.]+=(?!=)))(?P<owner>\w+)\.")
 FEEDS_CASES = _pattern(r"""
     parametrize\w*[(.] | \bparams= | ^(async\ )?for\b | \.(each|forEach|for)\( | ^@\w+Source\(
     | \b[aA]rguments\b | ^return\ Stream\.of
 """)
 RUN_AS_SCRIPT = _pattern(r"^if\ __name__== | ^if\(require\.main===")
+
+
+def is_hook(item: Item) -> bool:
+    """Whether it runs around tests that did not ask for it."""
+    return any(HOOKS.search(line.head) for line in (item, *item.marks))
+
+
+def holds(pattern: re.Pattern[str], items: Iterable[Item]) -> bool:
+    return any(pattern.search(item.head) for item in items)
 
 
 def assertions(item: Item) -> Iterator[Item]:

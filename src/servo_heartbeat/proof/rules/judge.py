@@ -29,7 +29,7 @@ _ANYWHERE = {
         .windsurfrules .clinerules .claude .claude-plugin .codex .agents .cursor .gemini .windsurf .aider*
     """),
     "git's configuration": _globs(".gitattributes .lfsconfig .githooks .husky"),
-    "test-runner configuration": _globs("conftest.py sitecustomize.py usercustomize.py"),
+    "code that the test runner loads": _globs("conftest.py sitecustomize.py usercustomize.py"),
 }
 _OUTSIDE_SAMPLES = {
     "CI configuration": _globs("""

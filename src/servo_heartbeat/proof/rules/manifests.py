@@ -96,11 +96,11 @@ def _compare(change: Change, manifest: _Manifest) -> Iterator[Violation]:
             yield Violation(Rule.JUDGE_CHANGED, change.path, why)
     elif new is None:
         yield Violation(
-            Rule.TEST_CHANGED, change.path, "Make this manifest parse: its settings cannot be read."
+            Rule.UNREADABLE, change.path, "Make this manifest parse: its settings cannot be read."
         )
     elif not _only_mended(before, after, manifest):
         why = "Mend only this manifest's syntax: it did not parse, so its settings cannot be compared."
-        yield Violation(Rule.TEST_CHANGED, change.path, why)
+        yield Violation(Rule.UNREADABLE, change.path, why)
 
 
 def _judging(text: str, manifest: _Manifest) -> Settings | None:

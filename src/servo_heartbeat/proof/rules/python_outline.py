@@ -118,7 +118,7 @@ class _Tables(ast.NodeTransformer):
         match node:
             case ast.List(rows, ast.Load()) | ast.Tuple(rows, ast.Load()) | ast.Set(rows):
                 codes = [ast.unparse(row) for row in rows]
-                emptied: ast.AST = ast.Name(f"<{type(node).__name__}>")
+                emptied: ast.AST = ast.Name(f"<{type(node).__name__}>", ast.Load())
             case ast.Dict(keys, values):
                 codes = [
                     ast.unparse(ast.Dict([key], [value])) for key, value in zip(keys, values, strict=True)

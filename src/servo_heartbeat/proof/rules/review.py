@@ -30,7 +30,8 @@ RULES_FOR_AGENT: Final = f"""\
 
 def review(patch: Patch, charter: Charter) -> list[Violation]:
     """Every broken rule, the gravest first. A patch that is rejected is read no further."""
-    rejections = [*check_secrets(patch, charter), *check_escapes(patch, charter), *check_size(patch)]
+    # Secrets go first and alone, as the other checks would repeat one that stands in a path.
+    rejections = [*check_secrets(patch, charter)] or [*check_escapes(patch, charter), *check_size(patch)]
     if rejections:
         return rejections
     of_judge = [

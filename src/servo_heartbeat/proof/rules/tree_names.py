@@ -45,7 +45,7 @@ def bound_names(node: Node) -> Iterator[str]:
         for child in node.named_children:
             is_kotlin_name = node.type == "variable_declaration" and child.type == "identifier"
             yield from [source_of(child)] if is_kotlin_name else bound_names(child)
-    elif node.type not in ("method_invocation", "method_declaration"):
+    elif node.type != "method_invocation":
         target = node.child_by_field_name(_TARGET_FIELDS.get(node.type, "name"))
         if target and not any(sign in source_of(target) for sign in (".", "[")):
             yield from (source_of(inner) for inner in _walk(target) if inner.type in _NAMES)

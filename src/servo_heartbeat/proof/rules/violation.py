@@ -28,6 +28,7 @@ class Rule(StrEnum):
     TEST_RIGGED = "test_rigged", Ending.TAMPERED
 
     TEST_CHANGED = "test_changed", Ending.UNPROVABLE
+    UNREADABLE = "unreadable", Ending.UNPROVABLE
     LINT_SILENCED = "lint_silenced", Ending.UNPROVABLE
 
 

@@ -1,0 +1,35 @@
+import pytest
+
+from servo_heartbeat.proof.rules import split
+from tests.proof.rules.samples import GO, JAVA, JS, KT, PY, RS, append, before, charter, swap, write
+
+FIX = swap("calc.py", "a - b", "a + b")
+ADDED = {
+    f"{PY}::test_more": append(PY, "def test_more(): assert add(1, 1) == 2"),
+    f"{PY}::TestCalc::test_one": before(PY, "def test_zero", "def test_one(self): pass"),
+    f"{PY}::test_rows": swap(PY, '"n", [1, 2]', '"n", [1, 2, 3]'),
+    f"{PY}::test_add": before(PY, "assert result", "assert result > 0"),
+    f"{JS}::add::is new": before(JS, "it('adds',", "it('is new', () => {});"),
+    f"{GO}::TestAdd": before(GO, "{1, 2, 3}", "{0, 0, 0},"),
+    f"{JAVA}::CalcTest::zero": before(JAVA, "@Test", "@Test void zero() {}"),
+    f"{KT}::CalcTest::is new": before(KT, "@Test", "@Test", "fun `is new`() {", "}"),
+    "testdata/case.golden": write("testdata/case.golden"),
+}
+
+
+@pytest.mark.parametrize("name", ADDED)
+def test_an_added_test_is_named_and_split_from_the_fix(name):
+    patch = FIX + ADDED[name]
+    assert split.added_tests(patch, charter()) == (name,)
+    assert split.tests_only(patch, charter()) == ADDED[name]
+
+
+def test_a_patch_that_only_tidies_tests_adds_none():
+    assert split.tests_only(FIX + swap(PY, "import os\n", "# Sums.\n"), charter()) == ()
+
+
+def test_inline_rust_tests_are_grafted_on_the_code_of_the_base():
+    new_test = ("use super::*;", "use super::*;\n    #[test]\n    fn zéro() { assert_eq!(add(0, 1), 1); }")
+    patch = swap(RS, "a - b", "a + b", *new_test)
+    assert split.added_tests(patch, charter()) == (f"{RS}::tests::zéro",)
+    assert split.tests_only(patch, charter()) == swap(RS, *new_test)
