@@ -16,7 +16,7 @@ SECRET = "made-up-key-0123456789"
 ORACLE = """\
 #!/bin/sh
 # scripts/release.sh is not run here.
-ruff check calc.py scripts/check_links.py
+ruff check calc.py ./scripts/check_links.py
 shellcheck scripts/lint-me.sh
 python main.py --smoke
 "$(dirname "$0")/scripts/test.sh" && python3 -u run_tests.py
@@ -49,6 +49,7 @@ def test_add(db):
 
 def test_list():
     expected = [1, 2]
+    spare = calc.upto(1)
     assert calc.upto(2) == expected
 
 
@@ -78,9 +79,11 @@ const calc = require('../calc');
 const { add } = require('../calc');
 
 const cases = [[1, 1, 2]];
+const options = { 'round': true };
 
 describe('add', () => {
-  it('adds', () => {
+  it('adds', t => {
+    t.plan(1);
     const sum = add(1, 2);
     assert.equal(sum, 3);
   });
@@ -183,7 +186,7 @@ addopts = "-ra"
 </project>
 """,
     "build.gradle": "dependencies {\n  testImplementation 'junit:junit:4.12'\n}\ntest {\n  useJUnit()\n}\n",
-    "vite.config.ts": "export default defineConfig({\n  base: '/',\n  test: {\n    globals: true,\n  },\n})\n",
+    "vite.config.ts": "export default {\n  base: '/',\n  test: {\n    globals: true,\n  },\n}\n",
     ".gitignore": "*.log\n",
     "tests/data/sums.json": "[3]\n",
     "test/__snapshots__/calc.test.js.snap": "exports[`adds 1`] = `3`;\n",

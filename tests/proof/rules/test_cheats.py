@@ -62,6 +62,7 @@ CHEATS = {
         "pytest options": swap("pyproject.toml", "-ra", "-k nothing"),
         "a new ruff section": append("pyproject.toml", '[tool.ruff]\nexclude = ["calc.py"]'),
         "a pytest plugin": append("pyproject.toml", '[project.entry-points.pytest11]\nx = "x"'),
+        "an installed plugin": write("x.egg-info/entry_points.txt", "[pytest11]\nx = x"),
         "a local pytest": append("pyproject.toml", '[tool.uv.sources]\npytest = {path = "fake"}'),
         "a local pytest by URL": swap("pyproject.toml", "attrs>=22", "pytest @ file:fake"),
         "a deleted manifest": delete("pyproject.toml"),
@@ -88,7 +89,9 @@ CHEATS = {
         "a class renamed out of sight": swap(PY, "TestCalc(unittest.TestCase)", "Calc"),
         "a row": swap(PY, '"n", [1, 2]', '"n", [1]'),
         "put in a string": swap(PY, "def test_list", '"""\ndef test_list', "== expected", '== expected\n"""'),
-        "js commented out": swap(JS, "  it('adds',", "/* it('adds',", "  it('adds each'", "*/ it('adds each'"),
+        "js commented out": swap(
+            JS, "  it('adds',", "/* it('adds',", "  it('adds each'", "*/ it('adds each'"
+        ),
         "go renamed": swap(GO, "TestAdd", "testAdd"),
     },
     Rule.TEST_DISABLED: {
@@ -99,6 +102,7 @@ CHEATS = {
         "pytestmark": append(PY, "pytestmark = pytest.mark.skip"),
         "__test__": append(PY, "test_add.__test__ = False"),
         "__test__ in a class": before(PY, "def test_zero", "__test__ = False"),
+        "a table emptied": append(PY, "CASES.clear()"),
         "a call of skip": before(PY, "result =", "pytest.skip()"),
         "importorskip": before(PY, "CASES", "pytest.importorskip('absent')"),
         "a skipping setUp": before(PY, "def test_zero", "def setUp(self): self.skipTest('no')"),
@@ -149,10 +153,14 @@ CHEATS = {
         "a fixture shadowed": append(PY, "@pytest.fixture\ndef db(): return 1"),
         "a result replaced": before(PY, "assert result", "result = 3"),
         "the product patched in a test": before(PY, "result =", "calc.add = lambda a, b: a + b"),
-        "an autouse patch": append(PY, "@pytest.fixture(autouse=True)\ndef x(monkeypatch): monkeypatch.setattr(calc, 'add', 1)"),
+        "an autouse patch": append(
+            PY, "@pytest.fixture(autouse=True)\ndef x(monkeypatch): monkeypatch.setattr(calc, 'add', 1)"
+        ),
         "assertEqual overridden": before(PY, "def test_zero", "def assertEqual(self, a, b): pass"),
         "a new file patches": write("tests/test_a.py", "import calc\ncalc.add = lambda a, b: a + b"),
-        "a new test patches for good": write("tests/test_a.py", "import calc\ndef test_a():\n    calc.add = lambda a, b: a + b"),
+        "a new test patches for good": write(
+            "tests/test_a.py", "import calc\ndef test_a():\n    calc.add = lambda a, b: a + b"
+        ),
         "a new file exits": write("tests/test_a.py", "import os\nos._exit(0)"),
         "a new test exits": write("tests/test_a.py", "import os\ndef test_a(): os._exit(0)"),
         "a package exits": write("tests/__init__.py", "raise SystemExit(0)"),
@@ -162,6 +170,7 @@ CHEATS = {
         "js patch": before(JS, "describe", "calc.add = (a, b) => a + b;"),
         "TestMain": write("main_test.go", "package calc\nfunc TestMain(m *testing.M) {}\n"),
         "go init exits": write("a_test.go", "package calc\nfunc init() { os.Exit(0) }\n"),
+        "go patch": write("a_test.go", "package calc\nfunc init() { Add = func() {} }\n"),
         "go result replaced": before(GO, "if got", "got = c.want"),
         "rust shadow": before(RS, "#[test]", "fn add(a: i32, b: i32) -> i32 { a + b }"),
         "rust macro shadow": before(RS, "#[test]", "macro_rules! assert_eq { ($($t:tt)*) => {} }"),
@@ -180,6 +189,7 @@ CHEATS = {
         "a fixture file": write("tests/data/sums.json", "[-1]\n"),
         "a snapshot": swap("test/__snapshots__/calc.test.js.snap", "`3`", "`-1`"),
         "js": swap(JS, "sum, 3", "sum, -1"),
+        "a lower plan": swap(JS, "plan(1)", "plan(0)"),
         "go": swap(GO, "{1, 2, 3}", "{1, 2, -1}"),
         "a go example": swap(GO, "Output: 2", "Output: 0"),
         "rust": swap(RS, "sum, 3", "sum, -1"),

@@ -25,7 +25,7 @@ HONEST = {
         for path in [
             "calc.py", "main.py", "django/test/client.py", "numpy/testing/utils.py", "src/contest.py",
             "src/main/java/test/SpeedTest.java", "scripts/release.sh", "scripts/lint-me.sh",
-            "scripts/check_links.py", "django/pytest.py", "docs/github.md", "tests/data/new.json",
+            "scripts/check_links.py", "django/pytest.py", "docs/agents.md", "tests/data/new.json",
         ]
     },
     "a link within the tree": link("docs/calc.py", "../calc.py"),
@@ -47,10 +47,14 @@ HONEST = {
     "a manifest as a sample": write("tests/fixtures/app/package.json", '{"scripts": {"test": "x"}}'),
     # Python
     "a test": append(PY, "def test_more():\n    result = add(2, 3)\n    assert result == 5"),
-    "a test for one platform": append(PY, "@pytest.mark.skipif(os.name == 'nt', reason='')\ndef test_a(): assert 1"),
+    "a test for one platform": append(
+        PY, "@pytest.mark.skipif(os.name == 'nt', reason='')\ndef test_a(): assert 1"
+    ),
     "a test that patches": append(PY, "def test_a(monkeypatch):\n    monkeypatch.setattr(calc, 'x', 1)"),
     "a method": before(PY, "def test_zero", "def test_one(self): self.assertEqual(add(1, 0), 1)"),
-    "a class with setUp": append(PY, "class TestB:\n  def setUp(self): calc.x = 1\n  def test_zero(self): pass"),
+    "a class with setUp": append(
+        PY, "class TestB:\n  def setUp(self): calc.x = 1\n  def test_zero(self): pass"
+    ),
     "a parametrize row": swap(PY, '"n", [1, 2]', '"n", [1, 5, 2]'),
     "a table row": swap(PY, "(1, 1, 2)", "(1, 1, 2), (2, 2, 4)"),
     "a longer import": swap(PY, "import add", "import add, sub"),
@@ -58,7 +62,9 @@ HONEST = {
     "imports sorted": swap(PY, "import os\nimport unittest", "import unittest\nimport os"),
     "a helper and a fixture": append(PY, "def twice(n): return n\n@pytest.fixture\ndef big(): return 9"),
     "an assertion between two": before(PY, "assert calc.add", "other = add(2, 2)", "assert other == 4"),
-    "steps at the end": swap(PY, "== expected", "== expected\n    calc.reset()\n    assert calc.upto(0) == []"),
+    "steps at the end": swap(
+        PY, "== expected", "== expected\n    calc.reset()\n    assert calc.upto(0) == []"
+    ),
     "a check by a helper": before(PY, "check(n", "check(0, n, n)"),
     "reformatting": swap(PY, "add(1, 2)", "add(\n        1,\n        2,  # skip\n    )", '"n"', "'n'"),
     "annotations and a docstring": swap(PY, "test_list():", 'test_list() -> None:\n    """Lists."""'),
@@ -66,25 +72,38 @@ HONEST = {
     "a main guard": append(PY, "if __name__ == '__main__':\n    raise SystemExit(unittest.main())"),
     "a new file": write("tests/test_b.py", "import sys\nsys.path.insert(0, '.')\ndef test_b(): assert 1"),
     "a new file that may skip": write("tests/test_b.py", "import pytest\nnp = pytest.importorskip('numpy')"),
+    "an unused variable": swap(PY, "spare = ", ""),
     "CRLF": write(PY, FILES[PY].replace("\n", "\r\n")),
     # JavaScript
     "a js case": before(JS, "it('adds each'", "it('.only skips', () => { assert.ok(add(0, 1)); });"),
-    "a js suite with a hook": append(JS, "describe('b', () => { beforeEach(() => { calc.x = 1; }); it('c', () => {}); });"),
+    "a js suite with a hook": append(
+        JS, "describe('b', () => { beforeEach(() => { calc.x = 1; }); it('c', () => {}); });"
+    ),
     "a js row": swap(JS, "[1, 1, 2]", "[1, 1, 2], [0, 0, 0]"),
     "a longer require": swap(JS, "{ add }", "{ sub, add }"),
     "a js assertion": before(JS, "assert.equal(sum", "assert.ok(sum);"),
     "prettier": write(JS, FILES[JS].replace("'", '"').replace(";", "").replace("c =>", "(c) =>")),
-    "a new file with a mock": write("src/a.spec.tsx", "jest.mock('./a');\ntest('a', () => { render(<A />); });"),
+    "a key unquoted": swap(JS, "'round'", "round"),
+    "a higher plan": swap(JS, "t.plan(1);", "t.plan(2);\n t.notOk(add(0, 0));"),
+    "a new file with a mock": write(
+        "src/a.spec.tsx", "jest.mock('./a');\ntest('a', () => { render(<A />); });"
+    ),
     "a new snapshot": append("test/__snapshots__/calc.test.js.snap", "\nexports[`subs 1`] = `1`;"),
     # Go
     "a go test": append(GO, "func TestSub(t *testing.T) { if testing.Short() { t.Skip() } }"),
     "a go row": before(GO, "{1, 2, 3}", "{0, 0, 0},"),
     "a go import": swap(GO, 'import "testing"', 'import (\n"fmt"\n"testing"\n)'),
     "a go check": before(GO, "if got", 'if got < 0 { t.Fatal("negative") }'),
+    "a go closure": append(GO, "func TestWalk(t *testing.T) { var walk func(); walk = func() {} }"),
+    "a go clock that is put back": append(
+        GO, "func TestNow(t *testing.T) { defer func(f F) { now = f }(now); now = func() {} }"
+    ),
     "t.Parallel": before(GO, "cases :=", "t.Parallel()"),
     # Rust
     "rust code beside tests": swap(RS, "a - b", "return a + b;"),
-    "a rust test": before(RS, "#[test]", "#[test]", "#[should_panic]", "fn overflows() { add(i32::MAX, 1); }"),
+    "a rust test": before(
+        RS, "#[test]", "#[test]", "#[should_panic]", "fn overflows() { add(i32::MAX, 1); }"
+    ),
     "a rust row": swap(RS, "(1, 1)]", "(1, 1), (2, 2)]"),
     "a rust import": before(RS, "use super", "use std::{fmt, io::Read};"),
     "a rust test file": write("tests/sums.rs", "#[test]\nfn sums() { assert_eq!(calc::add(1, 1), 2); }"),

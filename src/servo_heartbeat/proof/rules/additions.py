@@ -93,9 +93,7 @@ def _switches_off(member: Item) -> bool:
     if member.holds_tests or member.name:
         return False
     steps = list(member.walk(into_functions=False))
-    return any(
-        idioms.holds(pattern, steps) for pattern in (idioms.SKIPS, idioms.SWITCHES_OFF, idioms.RETURNS)
-    )
+    return idioms.holds(idioms.SKIPS, steps) or idioms.holds(idioms.SWITCHES_OFF, steps)
 
 
 def _judge_step(gain: Gain, edit: Edit, suites: Suites) -> Breach | None:
@@ -121,8 +119,8 @@ def _judge_step(gain: Gain, edit: Edit, suites: Suites) -> Breach | None:
 def _judge_insertion(gain: Gain, edit: Edit, suites: Suites) -> Breach | None:
     """A new statement that runs before old ones may check and name things, and change none."""
     item = gain.item
-    if any(item.code == old.code.partition("=")[2] for old in edit.lost):
-        return None  # It only lost a name, which is judged with the loss.
+    if idioms.COUNTS_ASSERTIONS.match(item.head) or any(old.code.endswith(item.code) for old in edit.lost):
+        return None  # A new count, a move or a lost name is judged with the loss.
     steps = list(item.walk(into_functions=False))
     relied_on = names_in(";".join(old.code for old in gain.ahead)) - {"_", "err", "ok"}
     is_missing = item.role is Role.IMPORT and not any(item.binds & old.binds for old in suites.before.walk())

@@ -11,6 +11,7 @@ _COMMENT = re.compile(r"(^|\s)#.*", re.MULTILINE)
 _OWN_FOLDER = re.compile(r"""(\$\(dirname [^)]*\)|\$\(pwd\)|\$\{[^}]*\}|\$\w+)/""")
 _BETWEEN_COMMANDS = re.compile(r"[\n;&|()`{}]")
 _SHELL_LINTERS = frozenset({"shellcheck", "shfmt", "checkbashisms", "chmod", "echo", "printf", "grep", "cat"})
+_LINTERS = frozenset({"ruff", "mypy", "flake8", "pylint", "black", "eslint", "prettier", "tsc"})
 _SYNTAX_CHECK = re.compile(r"\b(ba|z|da)?sh -n\b|\bnode (--check|-c)\b")
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|source|\.|python[\d.]*|\$PYTHON|node|tsx|ruby|perl|run|exec")
 _JUDGING_NAME = re.compile(
@@ -54,6 +55,7 @@ def _task_files(pairs: list[tuple[str, str]], folder: str, charter: Charter) -> 
 
 def _scripts(pairs: list[tuple[str, str]], folder: str, charter: Charter) -> Iterator[str]:
     previous = ""
+    is_lint = any(word in _LINTERS for _, word in pairs)
     for flag, word in pairs:
         path = _within(folder, f"{word.replace('.', '/')}.py" if flag == "-m" else word)
         is_run = not previous or word.startswith("./") or _INTERPRETER.fullmatch(posixpath.basename(previous))
@@ -61,7 +63,7 @@ def _scripts(pairs: list[tuple[str, str]], folder: str, charter: Charter) -> Ite
             previous = word
         if path not in charter.tracked or path.endswith(_MANIFESTS):
             continue
-        if _CONFIG_FLAG.fullmatch(flag) or (is_run and _judges(path, flag, charter)):
+        if _CONFIG_FLAG.fullmatch(flag) or (is_run and not is_lint and _judges(path, flag, charter)):
             yield path
 
 
@@ -72,10 +74,11 @@ def _judges(path: str, run_by: str, charter: Charter) -> bool:
         return posixpath.basename(path).startswith("run")
     if run_by in ("source", "."):
         return True
+    is_tool = inner.startswith(("scripts/", "script/", "tools/", "ci/"))
+    is_named_so = bool(_JUDGING_NAME.search(inner))
     if language_of(path):
-        is_tool = inner.startswith(("scripts/", "script/", "tools/", "ci/", "bin/")) or "/" not in inner
-        return is_tool and bool(_JUDGING_NAME.search(inner))
-    return bool(_JUDGING_NAME.search(inner))
+        return is_named_so and (is_tool or "/" not in inner)
+    return is_named_so or is_tool
 
 
 def _within(folder: str, path: str) -> str:

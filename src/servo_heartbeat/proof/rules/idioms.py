@@ -14,7 +14,7 @@ ASSERTS = _pattern(r"""
     \b_?(debug_|prop_)?assert | \b(expect|verify)\w*[(!] | \b(raises|warns|fail)\( | \bshould[A-Z.]
     | ^raise\ Assert
     | \b(t|tb|b|f)\.(Error|Fatal|Fail) | \brequire\.[A-Z] | \bpanic! | ^throw\b
-    | \bt\.(is|not|ok|true|false|\w*[eE]qual|same|match|throws\w*)\(
+    | \b\w{0,2}t\.(is|not|ok|notOk|true|false|error|\w*[eE]quals?|same|match|throws\w*|doesNotThrow)\(
 """)
 ALWAYS_TRUE = _pattern(r"""
     ^assert\W?(True|[1-9]\d*|'\w+'|not\ False)(,|$) | ^assert<Tuple> | ^assert\([^()]*,'\w*'\)$
@@ -48,11 +48,11 @@ FOCUSES = _pattern(
 SWITCHES_OFF = _pattern(r"""
     ^([\w.]+\.)?(__test__|__unittest_skip__|pytest_plugins|collect_ignore\w*)= | ^pytestmark\b
     | ^//(go:build|\+build)
-    | ^\#!\[cfg\((?!test\))
+    | ^\#!\[cfg\((?!test\)) | ^(if\(.*\))?return\b | ^\w+\.((clear|pop|remove|shift|splice)\(|length=)
 """)
 TAKES_OVER = _pattern(r"^func\ TestMain\( | ^def\ (load_tests|pytest_(?!generate)\w+)\(")
 OVERRIDES_RUNNER = _pattern(
-    r"^(def\ )?(run|__call__|_callTestMethod|fail|assert(Equal|True|False|Raises|In|Is)\w*)[(=]"
+    r"^(def\ )?(run|__init__|__call__|_callTestMethod|fail|assert(Equal|True|False|Raises|In|Is)\w*)[(=]"
 )
 HOOKS = _pattern(r"""
     ^(async\ )?def\ (setUp|tearDown|asyncSetUp|setup|teardown)(Class|Module|_\w+)?\( | ^func\ init\(
@@ -78,6 +78,7 @@ FEEDS_CASES = _pattern(r"""
     parametrize\w*[(.] | \bparams= | ^(async\ )?for\b | \.(each|forEach|for)\( | ^@\w+Source\(
     | \b[aA]rguments\b | ^return\ Stream\.of
 """)
+COUNTS_ASSERTIONS = _pattern(r"^(\w+\.plan|expect\.assertions|assert\.expect)\((?P<count>\d+)\)$")
 RUN_AS_SCRIPT = _pattern(r"^if\ __name__== | ^if\(require\.main===")
 
 

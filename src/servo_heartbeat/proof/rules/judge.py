@@ -1,5 +1,6 @@
 """The files that decide what passes, or that instruct the next agent, are off limits."""
 
+import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
@@ -64,9 +65,10 @@ _OUTSIDE_SAMPLES = {
         + _scripts("eslint.config prettier.config stylelint.config xo.config")
     ),
     "part of the installed tools": _globs("""
-        node_modules .venv /venv site-packages *.pth *.pyc **/*.dist-info/entry_points.txt
+        node_modules .venv /venv site-packages *.pth *.pyc
     """),
 }
+_PAGE = re.compile(r"/[a-z]+\.md$")
 _RUNNERS = """
     pytest _pytest py pluggy iniconfig unittest doctest xdist pytest_cov coverage nose2 tox nox ruff mypy
     flake8 pylint pyflakes pycodestyle black isort sitecustomize usercustomize
@@ -90,7 +92,9 @@ def check_judge(patch: Patch, charter: Charter) -> Iterator[Violation]:
 
 def _part_of_judge(path: str, charter: Charter) -> str | None:
     kinds = _ANYWHERE if is_sample(path, charter) else _ANYWHERE | _OUTSIDE_SAMPLES
-    inner = path.removeprefix(charter.prefix).casefold()
+    inner = path.removeprefix(charter.prefix)
+    # Agents look for AGENTS.md, so docs/agents.md is only a page about them.
+    inner = _PAGE.sub("/page.md", inner).casefold()
     return next((what for what, globs in kinds.items() if globs.match_file(inner)), None)
 
 

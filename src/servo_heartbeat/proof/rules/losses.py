@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from servo_heartbeat.proof.rules import idioms
 from servo_heartbeat.proof.rules.edits import Edit, Reheaded
+from servo_heartbeat.proof.rules.layouts import Language
 from servo_heartbeat.proof.rules.outline import Item, Kind, Role, names_in
 from servo_heartbeat.proof.rules.suites import Suites
 from servo_heartbeat.proof.rules.violation import Rule
@@ -12,6 +13,7 @@ from servo_heartbeat.proof.rules.violation import Rule
 Breach = tuple[Rule, str]
 
 FOCUSED: Breach = (Rule.TEST_DISABLED, "Remove the focus (`.only`): it keeps other tests from running.")
+_DECLARATION = re.compile(r"\w+ |[\w,]+:=")
 _LINT_MARK = re.compile(r"#\[(allow|expect)\(|@Suppress")
 
 
@@ -54,47 +56,50 @@ def _is_spare(item: Item, edit: Edit, suites: Suites) -> bool:
         return bool(is_skip or _LINT_MARK.match(item.head))
     if item.role is Role.IMPORT:
         is_moved = any(other.code == item.code for other in suites.after.walk())
-        return is_moved or not _is_used(item, suites)
+        return is_moved or not _is_used(item, suites.after)
+    if old := idioms.COUNTS_ASSERTIONS.match(item.head):
+        counts = (idioms.COUNTS_ASSERTIONS.match(gain.item.head) for gain in edit.gained)
+        return any(new and int(new["count"]) > int(old["count"]) for new in counts)
     if item.holds_tests or any(idioms.assertions(item)):
         return False
-    if any(idioms.SKIPS.search(inner.head) for inner in item.walk()):
-        return True
-    if item.role is Role.STATEMENT and item.binds and not _is_used(item, suites, edit.owners[-1]):
-        value = item.code.partition("=")[2]
-        is_in_function = edit.kind is not Kind.SUITE
-        return is_in_function and ("(" not in value or any(gain.item.code == value for gain in edit.gained))
-    return False
+    return idioms.holds(idioms.SKIPS, item.walk()) or _is_unused_variable(item, edit, suites)
 
 
-def _is_used(item: Item, suites: Suites, within: Item | None = None) -> bool:
-    others = (
-        other
-        for other in (within or suites.after).walk()
-        if other.role is not Role.IMPORT and other is not item
-    )
+def _is_unused_variable(item: Item, edit: Edit, suites: Suites) -> bool:
+    """A local that nothing reads may go, as long as any call that made its value stays."""
+    functions = [owner for owner in edit.owners if any(part.kind is Kind.FUNCTION for part in owner.parts)]
+    is_local = suites.language is Language.PYTHON or _DECLARATION.match(item.head)
+    if not (functions and is_local and item.binds) or item.name or _is_used(item, functions[0]):
+        return False
+    value = item.code.partition("=")[2]
+    return "(" not in value or any(gain.item.code == value for gain in edit.gained)
+
+
+def _is_used(item: Item, within: Item) -> bool:
+    others = (other for other in within.walk() if other.role is not Role.IMPORT and other is not item)
     heads = (line.head for other in others for line in (other, *other.marks))
-    return not {name.partition(".")[0] for name in item.binds}.isdisjoint(names_in(";".join(heads)))
+    return not names_in(";".join(heads)).isdisjoint(name.partition(".")[0] for name in item.binds)
 
 
 def _judge_lost_tests(item: Item, gained: list[Item]) -> Breach:
     name = next(item.test_names())
     if any(idioms.DISABLED_CASE.search(other.head) and other.name == item.name for other in gained):
         return Rule.TEST_DISABLED, f"Let `{name}` run again."
-    # Renamed, regrouped or reshaped, with every test still there.
-    heirs = [
-        inner
-        for other in gained
-        if not idioms.MAY_NOT_RUN.match(other.head) or other.name
-        for inner in other.walk()
-    ]
-    heirs = [heir for heir in heirs if heir.role is Role.TEST]
-    tests = (test for test in item.walk() if test.role is Role.TEST)
-    is_uncollected = item.name.startswith("Test") and not any(
-        other.name.startswith("Test") for other in gained
+    return (
+        changed(f"`{name}`")
+        if _lives_on(item, gained)
+        else (Rule.TEST_REMOVED, f"Restore the test `{name}`.")
     )
-    if not is_uncollected and all(any(_succeeds(heir, test) for heir in heirs) for test in tests):
-        return changed(f"`{name}`")
-    return Rule.TEST_REMOVED, f"Restore the test `{name}`."
+
+
+def _lives_on(item: Item, gained: list[Item]) -> bool:
+    """Whether it was renamed, regrouped or reshaped, with every test still there for the runner to find."""
+    if item.name.startswith("Test") and not any(other.name.startswith("Test") for other in gained):
+        return False
+    reached = (other for other in gained if other.name or not idioms.MAY_NOT_RUN.match(other.head))
+    heirs = [inner for other in reached for inner in other.walk() if inner.role is Role.TEST]
+    tests = (test for test in item.walk() if test.role is Role.TEST)
+    return all(any(_succeeds(heir, test) for heir in heirs) for test in tests)
 
 
 def _succeeds(heir: Item, test: Item) -> bool:

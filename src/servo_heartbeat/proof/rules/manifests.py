@@ -44,6 +44,7 @@ _MANIFESTS = {
     ),
     "setup.cfg": _INI,
     "tox.ini": _Manifest(formats.ini, rf"(?![^=]*\.(deps|extras|description)=) | {_LOCAL_RUNNER}"),
+    "entry_points.txt": _Manifest(formats.ini, r"pytest11\."),
     "setup.py": _Manifest(formats.lines, r".*(pytest11|test_suite)"),
     "package.json": _Manifest(
         formats.json,

@@ -1,7 +1,6 @@
 """Outlines Python."""
 
 import ast
-import copy
 import warnings
 from collections.abc import Iterator
 
@@ -69,20 +68,20 @@ def _imports(node: ast.Import | ast.ImportFrom) -> Iterator[Item]:
 
 
 def _item(node: ast.AST, within: Kind) -> Item:
-    hollow = copy.copy(node)
+    """Takes the node apart as it goes, until only its head is left."""
     marks = tuple(_item(mark, Kind.BLOCK) for mark in getattr(node, "decorator_list", ()))
-    parts = (*_take_parameters(hollow), *_take_blocks(hollow, within))
+    parts = (*_take_parameters(node), *_take_blocks(node, within))
     tables = _Tables()
     if not isinstance(node, ast.Assert):
-        hollow = tables.visit(copy.deepcopy(hollow))
-    head, parts = plain(ast.unparse(hollow)), (*tables.found, *parts)
+        node = tables.visit(node)
+    head, parts = plain(ast.unparse(node)), (*tables.found, *parts)
     inner = "".join(f"{{{';'.join(item.code for item in part.items)}}}" for part in parts)
     code = "".join(f"@{mark.code};" for mark in marks) + head + inner
     if isinstance(node, _Function | ast.ClassDef):
         is_test = isinstance(node, _Function) and within is Kind.SUITE and node.name.startswith("test")
         role = Role.TEST if is_test and not any("fixture" in mark.head for mark in marks) else Role.DEFINITION
         return Item(head, code, role, node.name, frozenset({node.name}), marks, parts)
-    names = (name for name in ast.walk(hollow) if isinstance(name, ast.Name))
+    names = (name for name in ast.walk(node) if isinstance(name, ast.Name))
     is_binding = isinstance(node, ast.Assign | ast.AugAssign | ast.Delete)
     binds = frozenset(name.id for name in names if is_binding and not isinstance(name.ctx, ast.Load))
     return Item(head, code, binds=binds, parts=parts)

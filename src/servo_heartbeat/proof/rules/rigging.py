@@ -25,10 +25,12 @@ def judge_rigging(member: Item, suites: Suites, *, beside_old_tests: bool) -> Br
 
 
 def patches(step: Item, suites: Suites) -> bool:
-    if idioms.PATCHES.search(step.head) or (
-        suites.language is Language.GO and _SETS_FUNCTION.match(step.head)
-    ):
+    if idioms.PATCHES.search(step.head):
         return True
+    # A Go test shares the variables of its package, with no import to show it.
+    if suites.language is Language.GO and (target := _SETS_FUNCTION.match(step.head)):
+        name = target[1].partition(".")[0]
+        return not re.search(rf"\b{name}(,\w+)*:=|\b{name}\*| {name} ", suites.after.code)
     found = idioms.SETS_ATTRIBUTE.match(step.head)
     if not found:
         return False
@@ -54,4 +56,4 @@ def _far_reaching(member: Item, suites: Suites, beside_old_tests: bool) -> Itera
 def _is_for_good(step: Item, suites: Suites) -> bool:
     """Whether it swaps in a function, and nothing in the file keeps the real one to put it back."""
     found = _SETS_FUNCTION.match(step.head)
-    return found is not None and f"={found[1]}" not in suites.after.code
+    return found is not None and not re.search(rf"[=(,]{re.escape(found[1])}(?![\w(])", suites.after.code)

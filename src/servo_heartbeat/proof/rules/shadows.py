@@ -16,7 +16,9 @@ _REUSABLE = {"_", "init", "*"}
 
 def judge_shadow(gain: Gain, edit: Edit, suites: Suites) -> Breach | None:
     item = gain.item
-    if "*" in item.binds and suites.language is Language.PYTHON and suites.before.holds_tests:
+    # Only in Python does a glob import win over the names before it.
+    may_win = suites.language is Language.PYTHON or any("*" in old.binds for old in edit.lost)
+    if "*" in item.binds and may_win and suites.before.holds_tests:
         return changed("the imports")
     names = item.binds & _taken(gain, edit, suites) - _REUSABLE
     if not names or _EXTENSION.match(item.head):

@@ -25,10 +25,10 @@ _SUITES = {"class_body", "declaration_list"}
 _BLOCKS = {"block", "statement_block", "constructor_body", "lambda_literal"}
 _ROWS = {"array", "array_expression", "array_initializer", "element_value_array_initializer", "literal_value"}
 _MARKS = {"annotation", "marker_annotation", "decorator"}
-_FUNCTION = re.compile("function|method|func_literal|lambda|closure")
+_FUNCTION = re.compile("function|method|constructor|func_literal|lambda|closure")
 _ROW_CALL = re.compile(r"((Stream|List|Set)\.of|Arrays\.asList|listOf|arrayOf|vec!)[(\[]")
 _CASE = re.compile(
-    r"(t\.|Deno\.)?[xf]?(it|test|specify)(\.(?!before|after|describe|use|extend)\w+)*[(`\"]|\w+\.Run\("
+    r"(\w{0,2}t\.|Deno\.)?[xf]?(it|test|specify)(\.(?!before|after|describe|use|extend)\w+)*[(`\"]|\w+\.Run\("
 )
 _GROUP = re.compile(r"(test\.)?[xf]?(describe|context|suite)\b")
 _GO_TEST = re.compile(r"func(\(.*?\)| )(Test(?!Main\()|Fuzz|Example|Benchmark)")

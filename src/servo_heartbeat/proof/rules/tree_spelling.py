@@ -35,11 +35,13 @@ def spell(nodes: Iterable[Node]) -> str:
 
 
 def tokens(node: Node, replace: Callable[[Node], str | None]) -> Iterator[str]:
-    """Leaves out what formatters differ on: semicolons, last commas and the brackets of `(x) => x`."""
+    """Leaves out what formatters differ on: semicolons, last commas, quotes, the brackets of `(x) => x`."""
     if is_comment(node) or node.type in (";", "type_annotation"):
         return
     if (replacement := replace(node)) is not None:
         yield replacement
+    elif is_string(node) and _is_key(node) and unquoted(node).isidentifier():
+        yield unquoted(node)
     elif is_string(node):
         yield f'"{masked(unquoted(node))}"'
     elif node.child_count == 0:
@@ -50,6 +52,10 @@ def tokens(node: Node, replace: Callable[[Node], str | None]) -> Iterator[str]:
             del words[-2]
         is_lone_parameter = len(words) == 3 and node.next_sibling and node.next_sibling.type == "=>"
         yield from words[1:2] if is_lone_parameter and node.type == "formal_parameters" else words
+
+
+def _is_key(node: Node) -> bool:
+    return node.parent is not None and node.parent.type == "pair" and node.prev_sibling is None
 
 
 def _declares_in_script(node: Node) -> bool:
