@@ -70,9 +70,10 @@ class Quoter:
         return rates_for(quote.request.model, usage.prompt, self._prices).cost(usage)
 
     def _longest_start(self, prompt: Prompt) -> tuple[Prompt, Usage]:
-        starts = (known for known in self._counted.copy() if prompt[: len(known[0])] == known[0])
+        longest_first = sorted(self._counted.copy(), key=lambda known: -len(known[0]))
+        starts = (known for known in longest_first if prompt[: len(known[0])] == known[0])
         # Until the provider has answered, the account may be one that pays the regional price.
-        return max(starts, key=lambda known: len(known[0]), default=((), Usage(is_regional=True)))
+        return next(starts, ((), Usage(is_regional=True)))
 
 
 def _most_tokens(part: bytes, image_tokens: int) -> int:

@@ -1,6 +1,5 @@
 """The meter's side of the wire to a provider. Only this file handles the real key."""
 
-import io
 from collections.abc import Iterator
 from email.message import Message
 from urllib.parse import urlsplit
@@ -80,6 +79,21 @@ class Reply:
         return self._secrets.redact(content.decode(errors="replace")).encode()
 
 
+class _Body:
+    """Knows whether it may have left: it is read only once there is a connection to write it to."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self.was_sent = False
+
+    def __len__(self) -> int:
+        return len(self._content)
+
+    def __iter__(self) -> Iterator[bytes]:
+        self.was_sent = True
+        yield self._content
+
+
 class Upstream:
     def __init__(self, maker: Maker, provider: Provider) -> None:
         self._maker = maker
@@ -103,7 +117,7 @@ class Upstream:
         endpoint, _, query = target.partition("?")
         passed = (name for name in self._maker.passed_headers if name in agent_headers)
         headers = {name: ",".join(agent_headers.get_all(name, ())) for name in passed}
-        body = io.BytesIO(content)
+        body = _Body(content)
         try:
             response = self._session.post(
                 self._root + (target if query == "beta=true" else endpoint),
@@ -115,8 +129,7 @@ class Upstream:
                 timeout=(_CONNECT_TIMEOUT, _SILENCE_TIMEOUT),
             )
         except _NETWORK_ERRORS as error:
-            # The body is read only once there is a connection to write it to.
-            raise NoReply(self._secrets.redact(_root_cause(error)), was_sent=body.tell() > 0) from None
+            raise NoReply(self._secrets.redact(_root_cause(error)), was_sent=body.was_sent) from None
         return Reply(response, self._secrets)
 
     def close(self) -> None:

@@ -1,0 +1,133 @@
+"""A meter in front of a provider, an agent's requests to it, and a provider with canned replies."""
+
+import contextlib
+import json
+import random
+import threading
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import requests
+
+from servo_heartbeat.budget.allowance import Budget
+from servo_heartbeat.budget.ledger import Ledger
+from servo_heartbeat.budget.meter import Meter
+from servo_heartbeat.records.report import Limit
+from servo_heartbeat.records.settings import Provider
+from tests.standins.provider import ANTHROPIC_KEY, OPENAI_KEY, say
+
+MESSAGES, RESPONSES, CHAT = APIS = ("/v1/messages", "/v1/responses", "/v1/chat/completions")
+MARK = {"cache_control": {"type": "ephemeral"}}
+
+
+def body_for(api, text="Mend it.", **fields):
+    turns = [{"role": "user", "content": text}]
+    return {
+        MESSAGES: {"model": "claude-sonnet-5-5", "max_tokens": 128_000, "messages": turns},
+        RESPONSES: {"model": "gpt-6.1-sol", "input": turns},
+        CHAT: {"model": "gpt-6.1-sol", "messages": turns},
+    }[api] | fields
+
+
+class Rig:
+    def __init__(self, folder, url, ceiling="2.00", *, daily="10.00", prices=None, key=None):
+        self.path = folder / "ledger.jsonl"
+        budget = Budget(Ledger(self.path), "run", Decimal(ceiling), Limit.BEAT, Decimal(daily))
+        self.allowance = budget.allowance("finding")
+        anthropic = Provider(url, ANTHROPIC_KEY if key is None else key)
+        openai = Provider(f"{url}/v1", OPENAI_KEY if key is None else key)
+        self.meter = Meter(self.allowance, anthropic, openai, prices or {})
+
+    def __enter__(self):
+        self.meter.__enter__()
+        self.url = self.meter.variables["ANTHROPIC_BASE_URL"]
+        self.key = self.meter.variables["ANTHROPIC_API_KEY"]
+        return self
+
+    def __exit__(self, *error):
+        self.meter.__exit__(*error)
+
+    @property
+    def spent(self):
+        """As a later beat would read it."""
+        return Ledger(self.path).spent_on("run", "finding")
+
+    def post(self, api, data, headers=None, **options):
+        key = {"x-api-key": self.key} if api.startswith(MESSAGES) else {"authorization": f"Bearer {self.key}"}
+        with requests.Session() as session:
+            session.trust_env = False
+            return session.post(self.url + api, data, headers=key | (headers or {}), timeout=30, **options)
+
+    def ask(self, api, text="Mend it.", **fields):
+        return self.post(api, json.dumps(body_for(api, text, **fields)))
+
+
+class Conversation:
+    """An agent at work: 20 KB of instructions, then turn after turn of a tool call and its result.
+
+    Past `compact_at` tokens it goes on from the instructions and a summary.
+    """
+
+    def __init__(self, api, result_tokens, output_tokens, compact_at=None, seed=0):
+        self._compact_at = compact_at
+        self._api = api
+        self._result_tokens, self._output_tokens = result_tokens, output_tokens
+        self._random = random.Random(seed)
+        self._texts = [self._text(5_000)]
+
+    def script(self, request):
+        self._said = self._text(self._about(self._output_tokens))
+        return say(self._said)
+
+    def body(self):
+        roles = ("user", "assistant")
+        turns = [{"role": roles[index % 2], "content": text} for index, text in enumerate(self._texts)]
+        if self._api == MESSAGES:  # As in Claude Code, the cache mark moves on to the last turn.
+            turns[-1]["content"] = [{"type": "text", "text": self._texts[-1], **MARK}]
+        return body_for(self._api, stream=True, **{"input" if self._api == RESPONSES else "messages": turns})
+
+    def go_on_until_refused(self, rig):
+        while rig.post(self._api, json.dumps(self.body())).ok:
+            self._texts += [self._said, self._text(self._about(self._result_tokens))]
+            if self._compact_at and sum(map(len, self._texts)) > 4 * self._compact_at:
+                self._texts[1:-1] = [self._text(2_000)]
+
+    def _about(self, tokens):
+        return round(tokens * self._random.uniform(0.2, 1.8))
+
+    def _text(self, tokens):
+        return self._random.randbytes(2 * tokens).hex()
+
+
+def stream_of(*events):
+    content = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+    return 200, {"content-type": "text/event-stream"}, content
+
+
+@contextlib.contextmanager
+def canned(*replies):
+    """Answers with each (status, headers, text) in turn, then the last again. None hangs up instead."""
+    paths = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            paths.append(self.path)
+            if reply := replies[min(len(paths), len(replies)) - 1]:
+                status, headers, text = reply
+                self.send_response(status)
+                for name, value in headers.items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(text.encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        server.url, server.paths = f"http://127.0.0.1:{server.server_port}", paths
+        try:
+            yield server
+        finally:
+            server.shutdown()

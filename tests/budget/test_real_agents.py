@@ -1,0 +1,43 @@
+"""The real agent programs, through the meter."""
+
+import os
+import subprocess
+from decimal import Decimal
+
+import pytest
+
+from servo_heartbeat.agents.choice import choose_agent
+from servo_heartbeat.agents.protocol import Round
+from servo_heartbeat.records.report import Limit
+from servo_heartbeat.records.settings import AgentKind, AgentSettings
+from tests.standins.provider import shell
+from tests.support.agent_programs import environment, path_with
+
+pytestmark = pytest.mark.parametrize("name", ["claude", "codex"])
+
+
+def play(name, rig, folder):
+    keys = {"anthropic_key": "unused", "openai_key": "unused"}
+    surroundings = environment(cache=folder, variables={"PATH": path_with(name)}, **keys)
+    agent = choose_agent(AgentSettings(AgentKind(name)), surroundings)
+    agent.prepare()
+    (home := folder / "home").mkdir()
+    launch = agent.launch(Round("Mend it.", home, rig.meter.variables, sandboxed=True))
+    variables = {"HOME": str(home), "TMPDIR": str(folder), "PATH": os.defpath} | launch.variables
+    subprocess.run(launch.argv, cwd=folder, env=variables, input=b"Mend it.", capture_output=True, timeout=90)
+    rig.meter.drain()
+
+
+def test_an_agent_works_until_most_of_the_ceiling_is_spent_and_then_ends(metered, tmp_path, name):
+    # The context grows so large that its bytes alone would stop the agent far sooner.
+    rig, provider = metered(lambda request: shell("seq 3500; echo turn >> turns", output_tokens=6_000))
+    play(name, rig, tmp_path)
+    assert (rig.meter.halted_by, rig.meter.fault, rig.meter.unbounded) == (Limit.BEAT, None, None)
+    assert Decimal("1.60") <= provider.bill == rig.spent <= 2
+    assert (tmp_path / "turns").read_text().count("turn") > 15
+
+
+def test_an_agent_whose_streams_all_drop_stays_under_the_ceiling(metered, tmp_path, name):
+    rig, provider = metered(lambda request: shell("true", output_tokens=120_000, drop=True), "0.50")
+    play(name, rig, tmp_path)
+    assert 0 < provider.bill <= rig.spent <= Decimal("0.50")
