@@ -1,8 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from servo_heartbeat.discover.ci import ci_exhibits, read_ci
+from servo_heartbeat.discover.ci import read_ci
 from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.github.failures import ci_exhibits
 from servo_heartbeat.records.clock import now
 from servo_heartbeat.records.findings import Discovery, Evidence, Health, digest
 from servo_heartbeat.records.lifecycle import held, reconcile

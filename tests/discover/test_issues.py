@@ -1,7 +1,8 @@
 import pytest
 
-from servo_heartbeat.discover.issues import MAX_AUTHOR_CHECKS, Confirmed, confirm_issue, read_issues
+from servo_heartbeat.discover.issues import MAX_AUTHOR_CHECKS, read_issues
 from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.github.confirmation import Confirmed, confirm_issue
 from servo_heartbeat.github.errors import GitHubError
 from servo_heartbeat.records.clock import now
 from servo_heartbeat.records.findings import Health, Reading, Source, digest

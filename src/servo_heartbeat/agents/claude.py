@@ -25,6 +25,9 @@ _VARIABLES = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # Else an @path in discovered text pulls that file in.
     "CLAUDE_CODE_MAX_RETRIES": "2",  # The default waits three minutes for a dead meter.
+    # The meter holds back a cache miss on the whole context and the whole output limit. Both stay small.
+    "CLAUDE_CODE_AUTO_COMPACT_WINDOW": "133000",
+    "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "32000",
     "DISABLE_AUTOUPDATER": "1",
     "DISABLE_ERROR_REPORTING": "1",
     "DISABLE_TELEMETRY": "1",
@@ -62,6 +65,7 @@ class _Event(Struct):
 
 class Claude:
     name = "claude"
+    is_metered = True
     model: str | None
     _program: Path
 

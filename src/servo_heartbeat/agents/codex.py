@@ -31,6 +31,8 @@ _SETTINGS: dict[str, str | int | bool] = {
     "features.image_generation": False,
     "features.fast_mode": False,
     "agents.enabled": False,
+    # The meter holds back a cache miss on the whole context, so that must stay small.
+    "model_auto_compact_token_limit": 100_000,
     # Nothing of the repository's own loads.
     "project_doc_max_bytes": 0,
     "skills.include_instructions": False,
@@ -69,6 +71,7 @@ class _Event(Struct):
 
 class Codex:
     name = "codex"
+    is_metered = True
     model: str | None
     _program: Path
 

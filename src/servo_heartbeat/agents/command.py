@@ -7,6 +7,7 @@ from servo_heartbeat.records.refusals import Reason, Refusal
 
 class Command:
     name = "command"
+    is_metered = False
 
     def __init__(self, argv: tuple[str, ...], model: str | None) -> None:
         self.model = model

@@ -29,6 +29,7 @@ class Launch(Struct, frozen=True):
 class Agent(Protocol):
     name: str
     model: str | None
+    is_metered: bool  # whether it is sure to call its model. A command may be a free fixer.
 
     def prepare(self) -> None:
         """Finds or installs the program, or refuses with `agent_unavailable`. Comes before `launch`."""

@@ -1,6 +1,6 @@
 """A flag or input beats a variable, which beats the config file, which beats the default."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +10,22 @@ from servo_heartbeat.config.document import CONFIG_PATH, read_document
 from servo_heartbeat.config.schema import CONFIG, Reserved, Section, Value
 from servo_heartbeat.config.values import BadValue
 from servo_heartbeat.records.refusals import Reason, Refusal
-from servo_heartbeat.records.report import Report
-from servo_heartbeat.records.settings import AgentKind, Config, Environment
+from servo_heartbeat.records.settings import OVERRIDES, AgentKind, Config, Environment
 from servo_heartbeat.system.files import decode
 
 _MAX_BYTES = 256 * 1024
 
 
 def load_config(
-    target: Path, overrides: Mapping[str, str], environment: Environment, report: Report
+    target: Path, overrides: Mapping[str, str], environment: Environment, warn: Callable[[str, str], None]
 ) -> Config:
     document = read_document(_text_of(target / CONFIG_PATH))
     if unused := [key for key in document if isinstance(CONFIG.keys[key], Reserved)]:
-        report.warn("config_unused", f"This release does not act on {', '.join(unused)} in {CONFIG_PATH}.")
+        warn("config_unused", f"This release does not act on {', '.join(unused)} in {CONFIG_PATH}.")
     if environment.agent_timeout is not None:
         document.setdefault("agent", {})["timeout"] = environment.agent_timeout
-    for key, typed in overrides.items():
-        _override(document, key, typed)
+    for flag, typed in overrides.items():
+        _override(document, flag, typed)
     config = msgspec.convert(document, Config)
     if config.agent.kind is AgentKind.COMMAND and not config.agent.command:
         what = f"the agent's kind is `command`, but {CONFIG_PATH} has no agent.command"
@@ -53,8 +52,8 @@ def _text_of(path: Path) -> str:
         raise Refusal(Reason.CONFIG_INVALID, what, "Make it a readable file, or remove it.") from error
 
 
-def _override(document: dict[str, Any], key: str, typed: str) -> None:
-    parent, name = key.split(".")
+def _override(document: dict[str, Any], flag: str, typed: str) -> None:
+    parent, name = OVERRIDES[flag].split(".")
     section = CONFIG.keys[parent]
     assert isinstance(section, Section)
     shape = section.keys[name]
@@ -62,5 +61,4 @@ def _override(document: dict[str, Any], key: str, typed: str) -> None:
     try:
         document.setdefault(parent, {})[name] = shape.parse(typed)
     except BadValue as mend:
-        flag = "agent" if key == "agent.kind" else name.replace("_", "-")
         raise Refusal(Reason.INVALID_INPUT, f"{flag} is {typed!r}", str(mend)) from mend

@@ -1,6 +1,5 @@
 """CI as a source: a workflow is a finding while its newest decisive run is red."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,13 +7,13 @@ from msgspec.structs import replace
 
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.errors import GitHubError
+from servo_heartbeat.github.failures import MAX_LOGS, failures_of, shortlist
 from servo_heartbeat.github.history import BRANCH_EVENTS, History, newest_decisive, read_history
-from servo_heartbeat.github.logs import failing_tests, telling_part
-from servo_heartbeat.github.replies import Job, Run
+from servo_heartbeat.github.logs import failing_tests
+from servo_heartbeat.github.replies import Run
 from servo_heartbeat.records.findings import (
     Discovery,
     Evidence,
-    Exhibit,
     Finding,
     Health,
     Reading,
@@ -25,15 +24,11 @@ from servo_heartbeat.records.findings import (
 )
 
 _THREADS = 6
-_MAX_LOGS = 4
-_MAX_FAILURES = 8
 _MAX_TEXT = 200
-_LOG_EXHIBIT_BYTES = 10_000
 _ACTIONABLE = "ci_default_branch"
 _OTHER_EVENT = "ci_non_actionable_event"
 _OTHER_BRANCH = "ci_non_default_branch"
 _BRANCH_UNKNOWN = "ci_default_branch_unknown"
-_RUN_URL = re.compile(r"/actions/runs/(\d{1,19})")
 
 
 def read_ci(
@@ -57,23 +52,6 @@ def read_ci(
     )
     ci_known = bool(red or green_commits)
     return reading, Discovery(history.default_branch, tuple(sorted(green_commits)), ci_known)
-
-
-def ci_exhibits(github: GitHub, finding: Finding) -> list[Exhibit]:
-    """The failing jobs and steps with the telling part of their logs, as far as they can be had."""
-    jobs = _readable_jobs(github, finding.evidence)
-    failures = _shortlist(_failures(jobs)) or finding.evidence.failures
-    exhibits = [Exhibit("Failing jobs and steps", "\n".join(failures))] if failures else []
-    logs = []
-    for job in jobs[:_MAX_LOGS]:
-        try:
-            logs.append((job, github.job_log(job.id)))
-        except GitHubError:
-            continue
-    for job, log in logs:
-        excerpt = telling_part(log, _LOG_EXHIBIT_BYTES // len(logs))
-        exhibits.append(Exhibit("From the log of a failing job", f"Job: {job.name[:_MAX_TEXT]}\n{excerpt}"))
-    return exhibits
 
 
 def _is_default_branch_failure(finding: Finding) -> bool:
@@ -169,27 +147,10 @@ def _examine(github: GitHub, sighting: Sighting, known: Finding | None) -> Sight
     if seen.run_id and (seen.run_id, seen.run_attempt) != (before.run_id, before.run_attempt):
         try:
             jobs = github.failed_jobs(seen.run_id)
-            evidence = replace(seen, failures=_shortlist(_failures(jobs)))
-            tests = {test for job in jobs[:_MAX_LOGS] for test in failing_tests(github.job_log(job.id))}
-            evidence_digest = digest(sighting.finding_id, *_failures(jobs), *sorted(tests))
+            evidence = replace(seen, failures=shortlist(failures_of(jobs)))
+            tests = {test for job in jobs[:MAX_LOGS] for test in failing_tests(github.job_log(job.id))}
+            evidence_digest = digest(sighting.finding_id, *failures_of(jobs), *sorted(tests))
         except GitHubError as error:
             if not error.is_lasting:
                 evidence = replace(evidence, run_attempt=None)  # so that the next beat looks again
     return replace(sighting, evidence=evidence, evidence_digest=evidence_digest)
-
-
-def _readable_jobs(github: GitHub, evidence: Evidence) -> list[Job]:
-    in_url = _RUN_URL.search(evidence.run_url or "")  # servo's records have no run_id
-    run_id = evidence.run_id or (int(in_url[1]) if in_url else None)
-    try:
-        return github.failed_jobs(run_id) if run_id else []
-    except GitHubError:
-        return []
-
-
-def _failures(jobs: list[Job]) -> list[str]:
-    return [failure for job in jobs for failure in job.failures]
-
-
-def _shortlist(failures: list[str]) -> tuple[str, ...]:
-    return tuple(failure[:_MAX_TEXT] for failure in failures[:_MAX_FAILURES])

@@ -9,12 +9,17 @@ from typing import TypeVar
 
 import msgspec
 
+from servo_heartbeat.records.encoding import to_json
 from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.report import LOCK_CONTENDED
 from servo_heartbeat.records.secrets import Secrets
 from servo_heartbeat.system.files import make_self_ignoring, write_atomically
+from servo_heartbeat.system.ownership import give_back
 
 TRIAGE = ".servo/triage"
-ENCODER = msgspec.json.Encoder(decimal_format="number")
+REPORT = "report.json"
+DISCOVERY = "discovery.json"
+BASELINE = "baseline.json"
 
 _Record = TypeVar("_Record")
 _PER_FINDING = {"patches": ".patch", "attempts": ".json", "transcripts": ".txt"}
@@ -37,7 +42,7 @@ class TriageFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The lock is servo's, so the two never write at once. The kernel frees it however its holder ends."""
+        """The lock is servo's, so the two never write at once. The kernel frees it after a kill."""
         with self._writing():
             make_self_ignoring(self.path, within=self.target)
             lock = os.open(self.path / ".inbox.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
@@ -45,13 +50,16 @@ class TriageFolder:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError as error:
-                raise LockContended from error
+                raise LockContended(
+                    f"another beat holds the lock, so nothing was done ({LOCK_CONTENDED})"
+                ) from error
             yield
         finally:
+            give_back(self.target, self.path.parent)
             os.close(lock)
 
     def write(self, name: str, content: bytes) -> None:
-        # The detour through text keeps every byte: a patch need not be UTF-8.
+        # The detour through text keeps every byte: a damaged line need not be UTF-8.
         redacted = self._secrets.redact(content.decode(errors="surrogateescape"))
         with self._writing():
             write_atomically(self.path / name, redacted.encode(errors="surrogateescape"))
@@ -67,7 +75,7 @@ class TriageFolder:
             (self.path / name).unlink(missing_ok=True)
 
     def save(self, name: str, record: object) -> None:
-        self.write(name, msgspec.json.format(ENCODER.encode(record)) + b"\n")
+        self.write(name, msgspec.json.format(to_json(record)) + b"\n")
 
     def load(self, name: str, kind: type[_Record]) -> _Record | None:
         """None where it is missing or damaged: these records can all be made again, or done without."""

@@ -21,7 +21,8 @@ _SCHEMA_1_REASONS = {
     Source.ISSUE: "issue_open",
     Source.COMMIT: "commit_context_only",
 }
-_PARTS = {"evidence": Evidence, "outcome": Outcome}
+_UTF_16_STARTS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"{\0", b"\0{")
+_PARTS: dict[str, type[Struct]] = {"evidence": Evidence, "outcome": Outcome}
 
 
 class Contents(Struct):
@@ -32,7 +33,7 @@ class Contents(Struct):
 
 
 def read_lines(content: bytes) -> Contents:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or content.startswith((b"{\0", b"\0{")):
+    if content.startswith(_UTF_16_STARTS):
         content = decode(content).encode()
     contents, versions = Contents(), set[int]()
     for number, line in enumerate(content.splitlines(), start=1):

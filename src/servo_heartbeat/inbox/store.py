@@ -4,9 +4,10 @@ from decimal import Decimal
 
 import msgspec
 
-from servo_heartbeat.inbox.folder import ENCODER, TRIAGE, TriageFolder
+from servo_heartbeat.inbox.folder import TRIAGE, TriageFolder
 from servo_heartbeat.inbox.lines import read_lines
 from servo_heartbeat.records.clock import now
+from servo_heartbeat.records.encoding import to_json_lines
 from servo_heartbeat.records.findings import Finding, Reading
 from servo_heartbeat.records.lifecycle import reconcile
 from servo_heartbeat.records.refusals import Reason, Refusal
@@ -27,6 +28,7 @@ class Inbox:
             raise Refusal(Reason.INBOX_UNREADABLE, what) from error
         self.findings = contents.findings
         self._damaged, self._foreign_keys = contents.damaged, contents.foreign_keys
+        self._is_changed = bool(self._damaged)
 
     @property
     def damage(self) -> str | None:
@@ -53,14 +55,19 @@ class Inbox:
         raise Refusal(Reason.INVALID_INPUT, what, f"`heartbeat status` and {TRIAGE}/inbox.md list the ids.")
 
     def put(self, finding: Finding) -> None:
+        self._is_changed |= self.findings.get(finding.finding_id) != finding
         self.findings[finding.finding_id] = finding
 
     def take_in(self, reading: Reading) -> None:
         self.findings = reconcile(self.findings, reading, now())
+        self._is_changed = True
 
-    def save(self) -> None:
-        self._set_damage_aside()
-        self.folder.write(_INBOX, ENCODER.encode_lines(map(self._line_of, self.findings.values())))
+    def save_changes(self) -> None:
+        if self._is_changed:
+            self._set_damage_aside()
+            self.folder.write(_INBOX, to_json_lines(map(self._line_of, self.findings.values())))
+            self.folder.prune(self.findings)
+            self._is_changed = False
 
     def _set_damage_aside(self) -> None:
         if self._damaged:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 SCHEMA_VERSION: Final = 3
 MAX_PAID_ATTEMPTS: Final = 3
+MERGED: Final = "merged"  # an outcome's reason, once the base holds its patch
 
 
 class Source(StrEnum):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from decimal import Decimal
 
 from msgspec.structs import replace
 
@@ -25,7 +26,7 @@ _FROM_OTHERS = frozenset({Source.ISSUE, Source.COMMIT})
 
 
 def reconcile(findings: Mapping[str, Finding], reading: Reading, now: datetime) -> dict[str, Finding]:
-    """The inbox after one source's reading. Only a source that was read whole can say that a signal is gone."""
+    """The inbox after one source's reading. Only a source that was read whole resolves anything."""
     today, expiry = stamp(now), stamp(now - _KEEP_RESOLVED)
     after = dict(findings)
     for sighting in reading.sightings:
@@ -115,7 +116,7 @@ def _was_cut_short(finding: Finding) -> bool:
 
 
 def attempted(finding: Finding, status: Status, outcome: Outcome) -> Finding:
-    """The finding after one more attempt. One that was cut short before it cost anything is not held against it."""
+    """The finding after one more attempt. One cut short before it cost anything does not count."""
     is_free = outcome.cut_short and not outcome.cost_usd
     after = replace(
         finding,
@@ -125,6 +126,16 @@ def attempted(finding: Finding, status: Status, outcome: Outcome) -> Finding:
         forgiven_attempts=finding.forgiven_attempts + is_free,
     )
     return retried(after) if status is Status.OPEN else after
+
+
+def charged(finding: Finding, outcome: Outcome, cost: Decimal) -> Finding:
+    """The finding whose attempt a kill ended, once the ledger has told what that cost."""
+    after = replace(
+        finding,
+        outcome=replace(outcome, cost_usd=cost),
+        forgiven_attempts=finding.forgiven_attempts - bool(cost),
+    )
+    return retried(after) if finding.status is Status.OPEN else after
 
 
 def retried(finding: Finding) -> Finding:

@@ -113,6 +113,11 @@ class Report(Struct, kw_only=True):
     def warn(self, code: str, text: str) -> None:
         self.notices.append(Notice(Level.WARNING, code, text))
 
+    def halt(self, limit: Limit) -> None:
+        self.halted_by_budget, self.halted_by = True, limit
+
     def refuse(self, refusal: Refusal) -> None:
+        if self.exit_code:
+            return  # The first is the cause. Failing to save after it is only a consequence.
         self.exit_code, self.reason = 2, refusal.reason
         self.message, self.recovery = str(refusal), refusal.recovery

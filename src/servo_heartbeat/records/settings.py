@@ -91,6 +91,7 @@ class Runner(Struct, frozen=True, kw_only=True):
     summary_file: Path | None = None
     results_url: str | None = None
     runtime_token: str | None = None
+    longest_retention: int | None = None  # days, by the repository's settings
     under_act: bool = False
 
     def __repr__(self) -> str:
@@ -122,13 +123,23 @@ class Verb(StrEnum):
     RUN = "run"
 
 
+# The flags and inputs that stand in for a key of the config.
+OVERRIDES = {
+    "cost-ceiling": "budget.cost_ceiling",
+    "daily-ceiling": "budget.daily_ceiling",
+    "max-candidates": "budget.max_candidates",
+    "max-iterations": "budget.max_iterations",
+    "agent": "agent.kind",
+    "model": "agent.model",
+}
+
+
 class Call(Struct, frozen=True, kw_only=True):
     """One beat, as the command line or the action asked for it."""
 
     verb: Verb
     target: Path
-    # Config values as typed, by dotted key: {"budget.cost_ceiling": "$2"}.
-    overrides: Mapping[str, str] = field(default_factory=dict)
+    overrides: Mapping[str, str] = field(default_factory=dict)  # as typed: {"cost-ceiling": "$2"}
     finding: str | None = None
     base: str | None = None
     dry_run: bool = False

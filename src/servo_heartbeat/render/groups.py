@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from servo_heartbeat.records.findings import Finding, Hold, Source, Status
+from servo_heartbeat.records.findings import MERGED, Finding, Hold, Source, Status
 from servo_heartbeat.records.lifecycle import queue
 
 
@@ -45,7 +45,8 @@ def saved_patch(finding: Finding) -> str | None:
 
 
 def _place(finding: Finding, groups: Groups) -> list[Finding]:
-    if finding.status is Status.PASSED and saved_patch(finding):
+    is_merged = finding.outcome is not None and finding.outcome.reason == MERGED
+    if finding.status is Status.PASSED and saved_patch(finding) and not is_merged:
         return groups.proven
     if finding.status in (Status.TRIED, Status.QUARANTINED):
         return groups.for_a_person

@@ -24,7 +24,7 @@ _PRIVATE_PLACES = (
 )
 
 
-def read_environment(**instead: str) -> Environment:
+def read_environment(secrets: Secrets, **instead: str) -> Environment:
     """`instead` holds variables that an action's inputs replace. An empty variable counts as unset."""
     variables = _variables() | {name: value for name, value in instead.items() if value}
     home = Path(variables.get("HOME") or Path.home())
@@ -41,7 +41,7 @@ def read_environment(**instead: str) -> Environment:
         anthropic=_provider(variables, "ANTHROPIC", "https://api.anthropic.com"),
         openai=_provider(variables, "OPENAI", "https://api.openai.com/v1"),
         runner=read_runner(),
-        secrets=read_secrets(),
+        secrets=secrets,
         home=home,
         cache=Path(variables.get("HEARTBEAT_CACHE", caches / "servo-heartbeat")),
         private_paths=tuple(_private_paths(variables)),
@@ -59,7 +59,9 @@ def read_runner() -> Runner | None:
         return None
     workflow = re.search(r"\.github/workflows/[^@]+", variables.get("GITHUB_WORKFLOW_REF", ""))
     summary = variables.get("GITHUB_STEP_SUMMARY")
+    retention = variables.get("GITHUB_RETENTION_DAYS", "")
     return Runner(
+        longest_retention=int(retention) if retention.isdecimal() else None,
         run_id=variables.get("GITHUB_RUN_ID"),
         workflow_path=workflow[0] if workflow else None,
         summary_file=Path(summary) if summary else None,

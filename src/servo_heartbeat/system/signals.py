@@ -1,7 +1,11 @@
 """Signals become an exception, so that a cancelled beat unwinds, ends its children and saves."""
 
+import os
 import signal
+import sys
+from contextlib import suppress
 from types import FrameType
+from typing import NoReturn
 
 _ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -16,9 +20,17 @@ def raise_on_signals() -> None:
 
 
 def ignore_signals() -> None:
-    """For the last steps. A runner that cancels a job sends a second signal, which must not cut the saving."""
+    """For the last steps. A cancelled job gets a second signal, which must not cut the saving."""
     for number in _ENDING:
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to children.
+
+
+def exit_at_once(code: int) -> NoReturn:
+    """Python's own exit would wait for a thread that hangs on a slow reply, and exit 120 on a closed pipe."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(code)
 
 
 def _interrupt(number: int, _: FrameType | None) -> None:

@@ -48,7 +48,7 @@ class OtherUser(Sandbox):
 def as_other_user(
     name: str, reach: Reach, variables: Mapping[str, str], open_to: Iterable[Path]
 ) -> Iterator[Sandbox]:
-    """The runner's mounts are readable by all, so the folders above them are shut for as long as this lasts."""
+    """The runner's mounts are readable by all, so the folders above them are shut meanwhile."""
     if os.geteuid() != 0:
         raise NoIsolation(f"only root can run children as {name}")
     account = pwd.getpwnam(name)

@@ -37,7 +37,8 @@ class Sandbox(Protocol):
     isolates: bool
 
     def hand_over(self, room: Path) -> None:
-        """Makes what heartbeat wrote in a room writable from inside."""
+        """Makes what heartbeat wrote in a room writable from inside. For the same user, it already is."""
+        return
 
     def run(self, job: Job) -> Finished: ...
 

@@ -1,0 +1,3 @@
+from servo_heartbeat.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `heartbeat-action` command: the entry point of the GitHub Action."""

@@ -1,0 +1,77 @@
+"""The action's inputs. An empty one is unset, as all of `inputs.*` is on a `schedule` event."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from actions_toolkit import core
+from msgspec import Struct
+
+from servo_heartbeat.config import values
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.settings import OVERRIDES, Call, Verb
+
+_Value = TypeVar("_Value")
+_VARIABLES = {
+    "github-token": "GITHUB_TOKEN",
+    "anthropic-api-key": "ANTHROPIC_API_KEY",
+    "openai-api-key": "OPENAI_API_KEY",
+    "repository": "GITHUB_REPOSITORY",
+}
+KEYS = ("github-token", "anthropic-api-key", "openai-api-key")
+
+
+class Inputs(Struct, frozen=True, kw_only=True):
+    call: Call
+    variables: dict[str, str]  # those that inputs replace
+    upload_artifact: bool
+    artifact_name: str
+    retention_days: int
+    fail_on_refusal: bool
+    # The first input that could not be read. The others still say how to report that.
+    fault: Refusal | None
+
+
+def read_inputs() -> Inputs:
+    faults: list[Refusal] = []
+
+    def read(name: str, parse: Callable[[str], _Value], default: _Value) -> _Value:
+        try:
+            return parse(text(name)) if text(name) else default
+        except values.BadValue as mend:
+            faults.append(Refusal(Reason.INVALID_INPUT, f"the input {name} is {text(name)!r}", str(mend)))
+            return default
+
+    read("restore-state", values.switch, default=True)
+    return Inputs(
+        call=Call(
+            verb=read("mode", values.one_of(Verb), Verb.RUN),
+            target=read("target", Path, Path()),
+            overrides={name: text(name) for name in OVERRIDES if text(name)},
+            finding=text("finding") or None,
+            dry_run=read("dry-run", values.switch, default=False),
+            skip=_ids("skip"),
+            reopen=_ids("reopen"),
+        ),
+        variables={variable: text(name) for name, variable in _VARIABLES.items()},
+        upload_artifact=read("upload-artifact", values.switch, default=True),
+        artifact_name=read("artifact-name", _artifact_name, "servo-triage"),
+        retention_days=read("retention-days", values.count, 14),
+        fail_on_refusal=read("fail-on-refusal", values.switch, default=True),
+        fault=next(iter(faults), None),
+    )
+
+
+def text(name: str) -> str:
+    return str(core.get_input(name))
+
+
+def _ids(name: str) -> tuple[str, ...]:
+    return tuple(text(name).replace(",", " ").split())
+
+
+def _artifact_name(name: str) -> str:
+    """Checked before the beat, as a name that is refused after it would lose what was paid for."""
+    if set(name) & set('":<>|*?\\/\r\n'):
+        raise values.BadValue('Give one line without any of " : < > | * ? \\ /')
+    return name

@@ -1,0 +1,1 @@
+"""One beat, and the triage that a person does by hand."""

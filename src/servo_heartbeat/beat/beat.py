@@ -1,0 +1,58 @@
+"""One beat: discover, triage, dispatch. `frame` holds the lock around it, and reports and saves after it."""
+
+from functools import partial
+
+from servo_heartbeat.beat.by_hand import reopen, skip
+from servo_heartbeat.beat.frame import Result, framed
+from servo_heartbeat.budget.allowance import Budget
+from servo_heartbeat.budget.ledger import Ledger
+from servo_heartbeat.config.load import load_config
+from servo_heartbeat.discover.step import discover
+from servo_heartbeat.dispatch.shift import Shift
+from servo_heartbeat.dispatch.step import dispatch
+from servo_heartbeat.github.access import find_access
+from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.inbox.folder import DISCOVERY
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.records.findings import Discovery
+from servo_heartbeat.records.report import Limit, Report
+from servo_heartbeat.records.settings import Call, Environment, Limits, Verb
+
+
+def beat(call: Call, environment: Environment) -> Result:
+    """Never raises: whatever goes wrong is in the report."""
+    return framed(call, environment.secrets, partial(_beat, call, environment))
+
+
+def _beat(call: Call, environment: Environment, inbox: Inbox, report: Report) -> None:
+    folder = inbox.folder
+    config = load_config(folder.target, call.overrides, environment, report.warn)
+    access = find_access(folder.target, environment)
+    github, report.repository = (GitHub(access), access.repository) if access else (None, None)
+
+    if call.verb is not Verb.DISPATCH:
+        folder.save(DISCOVERY, discover(inbox, github, config, environment, report))
+    for prefix in call.skip:
+        skip(inbox, prefix)
+    for prefix in call.reopen:
+        reopen(inbox, prefix)
+    if call.verb is Verb.DISCOVER:
+        return
+
+    discovery = folder.load(DISCOVERY, Discovery) or Discovery()
+    budget = _budget(call.verb, config.budget, Ledger(folder.ledger), report)
+    try:
+        inbox.save_changes()
+        dispatch(Shift(call, config, environment, inbox, discovery, github, budget, report))
+    finally:
+        report.spent_usd, report.daily_spent_usd = budget.spent, budget.spent_today
+
+
+def _budget(verb: Verb, limits: Limits, ledger: Ledger, report: Report) -> Budget:
+    if ledger.damaged_lines:
+        report.warn(
+            "ledger_damaged", f"Damaged lines in the ledger: {ledger.damaged_lines}. See docs/budget.md."
+        )
+    report.ceiling_usd, report.daily_ceiling_usd = limits.cost_ceiling, limits.daily_ceiling
+    scope = Limit.BEAT if verb is Verb.RUN else Limit.CANDIDATE
+    return Budget(ledger, report.run_id, limits.cost_ceiling, scope, limits.daily_ceiling)

@@ -1,0 +1,78 @@
+"""What surrounds every beat: the lock before it, and the report and the saving however it ends."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from secrets import token_hex
+
+from msgspec import Struct, field
+
+from servo_heartbeat.beat.by_hand import write_page
+from servo_heartbeat.beat.trouble import as_refusal
+from servo_heartbeat.inbox.folder import REPORT, LockContended, TriageFolder, patch_name
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.records.clock import now, stamp
+from servo_heartbeat.records.findings import Finding, Source, Status
+from servo_heartbeat.records.refusals import Refusal
+from servo_heartbeat.records.report import LOCK_CONTENDED, Report
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.settings import Call
+from servo_heartbeat.render.summary import summary
+from servo_heartbeat.system.signals import Interrupted, ignore_signals
+
+
+class Result(Struct):
+    report: Report
+    findings: list[Finding] = field(default_factory=list)
+    diffs: dict[str, str] = field(default_factory=dict)  # of this beat's attempts, by finding id
+    folder: TriageFolder | None = None  # set if this beat held the lock on it
+
+
+def framed(call: Call, secrets: Secrets, work: Callable[[Inbox, Report], None]) -> Result:
+    started = now()
+    run_id = f"{started:%Y%m%dT%H%M%S}-{token_hex(4)}"
+    report = Report(verb=call.verb, run_id=run_id, started_at=stamp(started), dry_run=call.dry_run)
+    result, inbox = Result(report), None
+    with _reported_in(report), (folder := TriageFolder(call.target, secrets)).locked():
+        result.folder = folder
+        with _reported_in(report):
+            inbox = Inbox(folder)
+            if inbox.damage:
+                report.warn("inbox_damaged", inbox.damage)
+            work(inbox, report)
+            ignore_signals()
+        if inbox:  # One that could not be opened is left exactly as it is.
+            _sum_up(result, inbox)
+            inbox.save_changes()
+            write_page(inbox)
+        folder.save(REPORT, report)
+        folder.write("report.md", summary(report, result.findings, result.diffs, None).encode())
+    return result
+
+
+def refused(call: Call, secrets: Secrets, refusal: Refusal) -> Result:
+    """The result of a beat that its door could not even start."""
+    return framed(call, secrets, lambda _, report: report.refuse(refusal))
+
+
+@contextmanager
+def _reported_in(report: Report) -> Iterator[None]:
+    try:
+        yield
+    except LockContended as contended:
+        report.reason = LOCK_CONTENDED
+        report.note(LOCK_CONTENDED, str(contended))
+    except (Exception, Interrupted) as error:  # noqa: BLE001
+        report.refuse(as_refusal(error))
+
+
+def _sum_up(result: Result, inbox: Inbox) -> None:
+    report = result.report
+    result.findings = list(inbox.findings.values())
+    report.findings = len(result.findings)
+    report.open_actionable = sum(finding.is_candidate for finding in result.findings)
+    for finding in result.findings:
+        if finding.source is Source.HEALTH and finding.status is Status.OPEN:
+            report.warn(finding.actionable_reason, f"{finding.title}. {finding.detail}")
+    for attempt in report.attempts:
+        if attempt.patch and (diff := inbox.folder.read(patch_name(attempt.finding_id))):
+            result.diffs[attempt.finding_id] = diff.decode(errors="replace")

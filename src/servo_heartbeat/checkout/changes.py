@@ -1,0 +1,119 @@
+"""What changed in a checkout. Git never runs on it, so nothing that an agent left there is obeyed."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+from servo_heartbeat.checkout.vault import Entry, Vault
+from servo_heartbeat.records.patches import Blob, Change, Mode, Patch
+
+# Far above what a patch may be. These only keep a runaway agent from filling memory.
+_MAX_FILES = 20_000
+_MAX_BYTES = 256 * 2**20
+
+_DEPENDENCIES_AND_CACHES = re.compile(
+    r"\.git|node_modules|\.?venv|.*\.egg-info|__pycache__|\.(pytest|mypy|ruff)_cache|\.hypothesis|\.[nt]ox"
+    r"|\.eggs|\.gradle|\.nyc_output|\.cache"
+)
+_BUILD_FOLDER = re.compile(r"build|dist|target|htmlcov|coverage")
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "package.json", "Cargo.toml", "pom.xml", "build.gradle")
+_LITTER_FILE = re.compile(
+    r".*(\.(py[co]|o|class|orig|rej|swp|tsbuildinfo)|~)|\.coverage(\..*)?|\.eslintcache|\.DS_Store|nohup\.out"
+)
+
+Stamp = tuple[int, int, int, int]  # Among them is ctime, which no child can set back.
+
+
+class TooLarge(Exception):
+    """The changes are too many or too large even to be read."""
+
+
+class Snapshot:
+    """The state of a checkout's files at one moment."""
+
+    def __init__(self, checkout: Path, vault: Vault) -> None:
+        self._checkout, self._vault = checkout, vault
+        self._tracked_folders = {str(it) for path in vault.entries for it in PurePosixPath(path).parents}
+        self._stamps = dict(self._walk())
+
+    def touched(self) -> set[str]:
+        """The paths that were written or removed since, apart from dependencies and caches."""
+        return self._differing(dict(self._walk()))
+
+    def changes(self) -> Patch:
+        present, entries = dict(self._walk()), self._vault.entries
+        touched = self._differing(present)
+        new = {path for path in touched & present.keys() - entries.keys() if not self._is_litter(path)}
+        paths = sorted((touched & entries.keys()) | (new - self._vault.ignored(new)))
+        if len(paths) > _MAX_FILES or sum(present[path][1] for path in paths if path in present) > _MAX_BYTES:
+            raise TooLarge
+        in_submodules = _submodules_of(paths, entries)
+        paths = [path for path in paths if path not in in_submodules]
+        changes = [
+            Change(path, before, self._read(path, before) if path in present else None)
+            for path, before in zip(paths, self._vault.blobs([entries.get(it) for it in paths]), strict=True)
+        ]
+        for submodule in sorted(set(in_submodules.values())):
+            changes.append(Change(submodule, Blob(Mode.SUBMODULE, b""), Blob(Mode.SUBMODULE, b"edited")))
+        return tuple(change for change in changes if change.before != change.after)
+
+    def _differing(self, present: Mapping[str, Stamp]) -> set[str]:
+        return {path for path, _ in present.items() ^ self._stamps.items()}
+
+    def _walk(self) -> Iterator[tuple[str, Stamp]]:
+        """Follows no link, not even one that has taken the checkout's own place."""
+        waiting = [] if self._checkout.is_symlink() else [""]
+        while waiting:
+            folder = waiting.pop()
+            for name, facts in _listing(self._checkout / folder):
+                path = folder + name
+                if self._is_passed_over(path, name):
+                    continue
+                if stat.S_ISDIR(facts.st_mode):
+                    waiting.append(f"{path}/")
+                elif stat.S_ISREG(facts.st_mode) or stat.S_ISLNK(facts.st_mode):
+                    yield path, (facts.st_mode, facts.st_size, facts.st_ino, facts.st_ctime_ns)
+
+    def _is_passed_over(self, path: str, name: str) -> bool:
+        if path in self._tracked_folders or path in self._vault.entries:
+            return False
+        is_tagged_cache = os.path.exists(self._checkout / path / "CACHEDIR.TAG")  # noqa: PTH110 (never raises)
+        return is_tagged_cache or bool(_DEPENDENCIES_AND_CACHES.fullmatch(name))
+
+    def _is_litter(self, path: str) -> bool:
+        file = PurePosixPath(path)
+        return bool(_LITTER_FILE.fullmatch(file.name)) or any(map(self._is_build_folder, file.parents))
+
+    def _is_build_folder(self, folder: PurePosixPath) -> bool:
+        """Only at a project's root: deeper down, `build` and `coverage` are names for code."""
+        if not _BUILD_FOLDER.fullmatch(folder.name) or str(folder) in self._tracked_folders:
+            return False
+        beside = (str(folder.with_name(name)) for name in _PROJECT_FILES)
+        return len(folder.parts) == 1 or any(path in self._vault.entries for path in beside)
+
+    def _read(self, path: str, before: Blob | None) -> Blob:
+        file = self._checkout / path
+        if file.is_symlink():
+            return Blob(Mode.SYMLINK, os.fsencode(os.readlink(file)))  # noqa: PTH115 (pathlib would tidy it)
+        mode = file.stat().st_mode
+        if not mode & stat.S_IRUSR:
+            file.chmod(mode | stat.S_IRUSR)
+        content = file.read_bytes()
+        if b"\r\n" in content and not (before and b"\r\n" in before.content):
+            content = self._vault.as_committed(path, content)
+        return Blob(Mode.EXECUTABLE if mode & stat.S_IXUSR else Mode.FILE, content)
+
+
+def _listing(folder: Path) -> list[tuple[str, os.stat_result]]:
+    try:
+        with os.scandir(folder) as entries:
+            return [(entry.name, entry.stat(follow_symlinks=False)) for entry in entries]
+    except OSError:  # An agent can remove a folder, or lock it. Either way its files are gone.
+        return []
+
+
+def _submodules_of(paths: Iterable[str], entries: Mapping[str, Entry]) -> dict[str, str]:
+    submodules = [path for path, entry in entries.items() if entry.mode is Mode.SUBMODULE]
+    return {path: it for path in paths for it in submodules if path.startswith(f"{it}/")}

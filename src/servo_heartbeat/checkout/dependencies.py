@@ -1,0 +1,102 @@
+"""What a fresh checkout lacks: the dependencies that git ignores, and a Python that sees this checkout."""
+
+import logging
+import os
+import re
+import shutil
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
+
+from servo_heartbeat.checkout.base import Base
+from servo_heartbeat.checkout.room import Room
+from servo_heartbeat.system.process import copy_tree
+
+log = logging.getLogger(__name__)
+
+_INSIDE = Path(__file__).with_name("inside")
+_VENV_NAMES = (".venv", "venv")
+_HOLDS_ITS_OWN_PATH = ("bin/*", "lib/*/site-packages/*.pth", "lib/*/site-packages/_*.py")
+_LAYER_SECONDS = 120
+_MANIFEST = re.compile(
+    r"pyproject\.toml|setup\.(py|cfg)|.*(requirements|constraints).*\.(txt|in)|Pipfile|.*\.lock|package\.json"
+    r"|.*-(lock|shrinkwrap)\.(json|yaml)|go\.(mod|sum)|Cargo\.toml|Gemfile|pom\.xml|.*\.gradle(\.kts)?"
+)
+
+
+def borrow_dependencies(room: Room, base: Base, tracked: Collection[str]) -> None:
+    """Copies, so that nothing in the room can write to the target's own."""
+    packages = {PurePosixPath(path).parent for path in tracked if path.endswith("package.json")}
+    for folder in packages | {PurePosixPath(base.prefix)}:
+        _borrow(base.top / folder / "node_modules", room.checkout / folder / "node_modules")
+    for name in _VENV_NAMES:
+        venv = base.top / base.prefix / name
+        # In a container, the interpreter that the runner's environment links to is not there.
+        if (venv / "bin/python").exists() and _borrow(venv, room.project / name):
+            _move_in(room.project / name, base.top, room.checkout)
+            room.reads += ((venv / "bin/python").resolve(), *_home_of(venv))
+    shutil.copytree(_INSIDE / "imports", room.folder / "imports")
+
+
+def enter_python(room: Room, base: Base, *, needs_pip: bool) -> None:
+    """Makes `python`, `pip` and `pytest` those of the room."""
+    imports = room.folder / "imports"
+    room.variables["PATH"] = _turned(room.variables["PATH"], base.top, room.checkout)
+    room.variables["PYTHONPATH"] = str(imports)
+    venv = next(
+        (room.project / it for it in _VENV_NAMES if (room.project / it / "bin/python").exists()), None
+    )
+    if venv is None:
+        venv = room.folder / "venv"
+        arguments = map(str, (venv, imports, base.top, room.checkout, *["--pip"] * needs_pip))
+        script = (_INSIDE / "layer_python.py").read_bytes()
+        finished = room.run(["python3", "-", *arguments], stdin=script, timeout=_LAYER_SECONDS)
+        if finished.code:
+            log.debug("No private Python environment: %s", finished.output)
+            return
+        room.variables["PYTHONPATH"] = finished.output.splitlines()[-1]
+    elif needs_pip and not (venv / "bin/pip").exists():  # as uv makes them
+        room.run([str(venv / "bin/python"), "-m", "ensurepip", "--default-pip"], timeout=_LAYER_SECONDS)
+    room.variables["VIRTUAL_ENV"] = str(venv)
+    # The project's own .venv comes first even if it is not there yet: `setup` may make it.
+    folders = (room.project / ".venv/bin", venv / "bin", room.variables["PATH"])
+    room.variables["PATH"] = os.pathsep.join(dict.fromkeys(map(str, folders)))
+
+
+def is_manifest(path: str) -> bool:
+    file = PurePosixPath(path)
+    return bool(_MANIFEST.fullmatch(file.name)) or file.parent.name == "requirements"
+
+
+def holds_installed_copy(room: Room) -> bool:
+    """Whether pip copied the project's code out of the checkout, where a patch would not reach it."""
+    venvs = (room.folder / "venv", *(room.project / name for name in _VENV_NAMES))
+    origins = (it.read_text() for venv in venvs for it in venv.glob("lib/*/site-packages/*/direct_url.json"))
+    return any(room.checkout.as_uri() in origin and '"editable"' not in origin for origin in origins)
+
+
+def _borrow(source: Path, destination: Path) -> bool:
+    if not source.is_dir() or os.path.lexists(destination):
+        return False
+    log.info("Copying %s", source)
+    copy_tree(source.resolve(), destination)
+    return True
+
+
+def _move_in(venv: Path, workspace: Path, checkout: Path) -> None:
+    """A virtual environment holds its own path in its scripts, and the workspace's in editable installs."""
+    for file in (file for pattern in _HOLDS_ITS_OWN_PATH for file in venv.glob(pattern)):
+        if file.is_file() and not file.is_symlink() and b"\0" not in (content := file.read_bytes()):
+            file.write_bytes(os.fsencode(_turned(os.fsdecode(content), workspace, checkout)))
+
+
+def _home_of(venv: Path) -> list[Path]:
+    settings = venv / "pyvenv.cfg"
+    return (
+        [Path(it) for it in re.findall(r"(?m)^home = (.+)", settings.read_text())]
+        if settings.exists()
+        else []
+    )
+
+
+def _turned(text: str, workspace: Path, checkout: Path) -> str:
+    return re.sub(rf"(?<![\w./-]){re.escape(str(workspace))}(?![\w.-])", lambda _: str(checkout), text)

@@ -1,0 +1,108 @@
+"""Heartbeat's own copy of the base, which no child can reach. Patches become commits and diffs here."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from io import BytesIO
+from pathlib import Path
+
+from msgspec import Struct
+
+from servo_heartbeat.records.patches import Blob, Change, Mode, Patch
+from servo_heartbeat.system.git import AUTHOR, Git, nul_separated
+from servo_heartbeat.system.process import ToolError
+
+_SCRATCH_REF = "refs/heartbeat/patch"
+
+
+class Entry(Struct, frozen=True):
+    mode: Mode
+    object_id: str
+
+
+class Vault:
+    def __init__(self, git_dir: Path, pristine: Path, commit: str) -> None:
+        """`pristine` is a checkout that no agent has touched. Its ignore files and attributes are obeyed."""
+        self._git_dir, self._base = git_dir, commit
+        self._git = Git(pristine, GIT_DIR=git_dir, GIT_WORK_TREE=pristine)
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        return self._entries_of(self._base)
+
+    def blobs(self, entries: Sequence[Entry | None]) -> list[Blob | None]:
+        files = [entry.object_id for entry in entries if entry and entry.mode is not Mode.SUBMODULE]
+        stream = BytesIO(self._git.run("cat-file", "--batch", stdin="\n".join(files).encode()))
+
+        def next_blob(entry: Entry) -> Blob:
+            if entry.mode is Mode.SUBMODULE:
+                return Blob(entry.mode, entry.object_id.encode())
+            size = int(stream.readline().split()[2])
+            return Blob(entry.mode, stream.read(size + 1)[:-1])
+
+        return [next_blob(entry) if entry else None for entry in entries]
+
+    def ignored(self, paths: Iterable[str]) -> set[str]:
+        # Without the ./ a name that starts with a colon would be pathspec magic.
+        asked = b"".join(b"./" + os.fsencode(path) + b"\0" for path in paths)
+        answer = self._git.run("check-ignore", "--no-index", "--stdin", "-z", stdin=asked, fine=(0, 1, 128))
+        return {path.removeprefix("./") for path in nul_separated(answer)}
+
+    def as_committed(self, path: str, content: bytes) -> bytes:
+        """With the line ends that the base's attributes give it."""
+        object_id = self._git.text("hash-object", "-w", "--stdin", f"--path={path}", stdin=content)
+        return self._git.run("cat-file", "blob", object_id)
+
+    def commit(self, patch: Patch, message: str = "") -> str:
+        stream = [f"commit {_SCRATCH_REF}\ncommitter {AUTHOR} now\n".encode(), _data(message.encode())]
+        stream.append(f"from {self._base}\n".encode())
+        for change in sorted(patch, key=lambda it: it.after is not None):  # A file may replace a folder.
+            if change.after is None:
+                stream.append(f"D {_quoted(change.path)}\n".encode())
+            else:
+                header = f"M {change.after.mode} inline {_quoted(change.path)}\n"
+                stream += [header.encode(), _data(change.after.content)]
+        self._git.run("fast-import", "--quiet", "--force", "--date-format=now", stdin=b"".join(stream))
+        return self._git.text("rev-parse", _SCRATCH_REF)
+
+    def diff(self, commit: str) -> bytes:
+        return self._git.run("-c", "core.quotePath=false", "diff-tree", "-p", "--binary", self._base, commit)
+
+    def applied(self, diff: bytes, *, reverse: bool = False) -> Patch | None:
+        """A saved diff as a patch on this base. None where it does not apply."""
+        self._git.run("read-tree", self._base)
+        try:
+            self._git.run("apply", "--cached", *(["--reverse"] if reverse else []), stdin=diff)
+        except ToolError:
+            return None
+        before, after = self.entries, self._entries_of(self._git.text("write-tree"))
+        paths = sorted(path for path in before.keys() | after.keys() if before.get(path) != after.get(path))
+        sides = (self.blobs([side.get(path) for path in paths]) for side in (before, after))
+        return tuple(map(Change, paths, *sides))
+
+    def pack(self, commit: str) -> bytes:
+        """The objects that the target lacks for this commit."""
+        return self._git.run(
+            "pack-objects", "--revs", "--stdout", stdin=f"{commit}\n^{self._base}\n".encode()
+        )
+
+    def write_out(self, commit: str, folder: Path) -> None:
+        git = Git(folder, GIT_DIR=self._git_dir, GIT_WORK_TREE=folder)
+        git.run("read-tree", commit)
+        git.run("checkout-index", "--all", "--force")
+
+    def _entries_of(self, tree: str) -> dict[str, Entry]:
+        entries = {}
+        for line in nul_separated(self._git.run("ls-tree", "-r", "-z", tree)):
+            facts, _, path = line.partition("\t")
+            mode, _, object_id = facts.split()
+            entries[path] = Entry(Mode(mode), object_id)
+        return entries
+
+
+def _data(content: bytes) -> bytes:
+    return b"data %d\n%b\n" % (len(content), content)
+
+
+def _quoted(path: str) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'

@@ -1,0 +1,138 @@
+"""Rooms on demand. The base is checked out and set up once; every room is a copy of that.
+
+Each room in turn stands at the same path, because installers write that path into what they install.
+"""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import Struct
+
+from servo_heartbeat.checkout import dependencies
+from servo_heartbeat.checkout.base import Base
+from servo_heartbeat.checkout.changes import Snapshot
+from servo_heartbeat.checkout.clone import clone
+from servo_heartbeat.checkout.room import Room
+from servo_heartbeat.checkout.vault import Vault
+from servo_heartbeat.records.patches import Patch
+from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.settings import Config, Environment
+from servo_heartbeat.system.files import remove_tree, write_atomically
+from servo_heartbeat.system.process import Finished, copy_tree
+from servo_heartbeat.system.sandbox.choice import open_sandbox
+from servo_heartbeat.system.sandbox.variables import child_variables
+
+log = logging.getLogger(__name__)
+
+_SETUP_SECONDS = 1800
+# Committed, as it would be in CI: an oracle may check that the tree is clean. Setup's edits give way.
+_APPLY = """
+cd "$1" && shift && git checkout-index --force --index -- "$@" && git apply --index --whitespace=nowarn &&
+git -c core.hooksPath=/dev/null -c user.name=heartbeat -c user.email=heartbeat@localhost commit -qm Patch
+"""
+
+
+class NotReady(Exception):
+    """A step that prepares a checkout failed."""
+
+    def __init__(self, step: str, finished: Finished) -> None:
+        ending = "ran out of time" if finished.timed_out else f"exited {finished.code}"
+        super().__init__(f"{step} {ending}")
+        self.output = finished.output
+
+
+class _Prepared(Struct, frozen=True):
+    room: Room
+    vault: Vault
+    store: Path  # out of every child's reach
+    builds_from_source: bool
+
+
+class Workshop(ExitStack):
+    """Does nothing until a room is asked for, so an idle beat pays nothing for it."""
+
+    def __init__(
+        self, base: Base, extra: Mapping[str, bytes], config: Config, environment: Environment, report: Report
+    ) -> None:
+        """`extra` holds files that the base lacks, by their path in the target."""
+        super().__init__()
+        self.base, self._extra = base, extra
+        self._config, self._environment, self._report = config, environment, report
+
+    @property
+    def vault(self) -> Vault:
+        return self._prepared.vault
+
+    @contextmanager
+    def room(self, patch: Patch = ()) -> Iterator[Room]:
+        """A fresh room. One that is in use waits out of reach meanwhile."""
+        room, store = self._prepared.room, self._prepared.store
+        with ExitStack() as tidy:
+            if room.folder.exists():
+                room.folder.chmod(0o700)  # Its occupant may have locked it.
+                tidy.callback(room.folder.rename(store / "waiting").rename, room.folder)
+            tidy.callback(remove_tree, room.folder)
+            copy_tree(store / "template", room.folder)
+            if patch:
+                self._apply(patch, room)
+            yield room
+
+    def _apply(self, patch: Patch, room: Room) -> None:
+        diff = self.vault.diff(self.vault.commit(patch))
+        existing = [change.path for change in patch if change.before]
+        for change in patch:
+            if not change.before and (left_by_setup := room.checkout / change.path).is_file():
+                left_by_setup.unlink()
+        _require("git apply", room.run(["sh", "-c", _APPLY, "sh", str(room.checkout), *existing], stdin=diff))
+        if self._prepared.builds_from_source or any(dependencies.is_manifest(it.path) for it in patch):
+            self._set_up(room)
+
+    def _set_up(self, room: Room) -> None:
+        if setup := self._config.setup:
+            log.info("Running setup")
+            _require("setup", room.run(["bash", "-e", "-c", setup], timeout=_SETUP_SECONDS))
+
+    @cached_property
+    def _prepared(self) -> _Prepared:
+        room, store = self._empty_room()
+        clone(self.base.top, self.base.commit, room.checkout)
+        copy_tree(room.checkout / ".git", store / "vault")
+        for path, content in self._extra.items():
+            write_atomically(room.project / path, content)
+            (room.project / path).chmod(0o755)
+        vault = Vault(store / "vault", room.checkout, self.base.commit)
+        dependencies.borrow_dependencies(room, self.base, vault.entries)
+        room.sandbox.hand_over(room.folder)
+        dependencies.enter_python(room, self.base, needs_pip="pip" in (self._config.setup or ""))
+        builds_from_source = bool(self._config.setup) and self._set_up_and_watch(room, vault)
+        pristine = room.folder.rename(store / "template") / room.checkout.name
+        return _Prepared(room, Vault(store / "vault", pristine, self.base.commit), store, builds_from_source)
+
+    def _set_up_and_watch(self, room: Room, vault: Vault) -> bool:
+        """Whether setup makes something from the source, and so must run again after every patch."""
+        before = Snapshot(room.checkout, vault)
+        self._set_up(room)
+        made = (path for path in before.touched() if not dependencies.is_manifest(path))
+        return any(made) or dependencies.holds_installed_copy(room)
+
+    def _empty_room(self) -> tuple[Room, Path]:
+        scratch = Path(tempfile.mkdtemp(prefix="heartbeat-")).resolve()
+        self.callback(remove_tree, scratch)
+        scratch.chmod(0o711)
+        repository = (self.base.top, self.base.git_dir)
+        config, environment = self._config, self._environment
+        sandbox = self.enter_context(open_sandbox(config, environment, repository, scratch, self._report))
+        variables = child_variables(environment, config.pass_env)
+        room = Room(scratch / "room", self.base, sandbox, variables, environment.secrets)
+        for folder in (scratch / "store", room.folder, room.home, room.temp):
+            folder.mkdir(mode=0o700)
+        return room, scratch / "store"
+
+
+def _require(step: str, finished: Finished) -> None:
+    if finished.code:
+        raise NotReady(step, finished)

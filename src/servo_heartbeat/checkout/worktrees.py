@@ -1,0 +1,62 @@
+"""The retained worktree: an attempt's result as a commit on a branch of the target, for a person to open."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from servo_heartbeat.checkout.vault import Vault
+from servo_heartbeat.system.files import make_self_ignoring, remove_tree
+from servo_heartbeat.system.git import AUTHOR, Git
+
+DISPATCH = ".servo/dispatch"
+
+
+class InUse(Exception):
+    """A person has taken up the branch or its worktree, so it is not heartbeat's to replace."""
+
+
+def branch_of(finding_id: str) -> str:
+    return f"servo/heartbeat/{finding_id}"
+
+
+def worktree_of(finding_id: str) -> str:
+    return f"{DISPATCH}/{finding_id}"
+
+
+def retain(target: Path, finding_id: str, vault: Vault, commit: str, base: str) -> None:
+    git, branch, folder = Git(target), branch_of(finding_id), target / worktree_of(finding_id)
+    make_self_ignoring(folder.parent, within=target)
+    _check_unused(git, branch, folder, base)
+    git.run("unpack-objects", "-q", stdin=vault.pack(commit))
+    remove_tree(folder)
+    git.run("update-ref", f"refs/heads/{branch}", commit)
+    git.run("worktree", "add", "--quiet", "--force", "--no-checkout", folder, branch)
+    # The vault writes the files, so that no filter of the target's runs on what an agent wrote.
+    vault.write_out(commit, folder)
+    Git(folder).run("read-tree", "HEAD")
+    _link_relatively(folder)
+
+
+def _check_unused(git: Git, branch: str, folder: Path, base: str) -> None:
+    if not git.commit_of(f"refs/heads/{branch}"):
+        return
+    holders = _worktrees_on(git, branch)
+    if any(holder.resolve() != folder and holder.exists() for holder in holders):
+        raise InUse(f"{branch} is checked out")
+    newest = git.text("log", "-1", "--format=%cn <%ce>", f"{base}..refs/heads/{branch}", "--")
+    if newest not in ("", AUTHOR):
+        raise InUse(f"{branch} has commits that heartbeat did not make")
+    if (folder / ".git").exists() and Git(folder).ask("status", "--porcelain"):
+        raise InUse(f"{worktree_of(folder.name)} has uncommitted changes")
+
+
+def _worktrees_on(git: Git, branch: str) -> Collection[Path]:
+    blocks = (block.splitlines() for block in git.text("worktree", "list", "--porcelain").split("\n\n"))
+    return [Path(it[0].removeprefix("worktree ")) for it in blocks if f"branch refs/heads/{branch}" in it]
+
+
+def _link_relatively(folder: Path) -> None:
+    """So that a worktree which was made in a container opens outside it."""
+    link = folder / ".git"
+    git_dir = folder / link.read_text().removeprefix("gitdir: ").removesuffix("\n")
+    link.write_text(f"gitdir: {os.path.relpath(git_dir, folder)}\n")

@@ -1,0 +1,94 @@
+"""The command line's grammar."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NoReturn
+
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.settings import OVERRIDES, Limits
+
+_VERBS = {
+    "demo": "make a small sample repository and run a real beat on it",
+    "init": "write oracle.sh, its manifest and a config for this project",
+    "doctor": "check each prerequisite, run the oracle, and say what to mend",
+    "discover": "read CI runs, issues and commits into the inbox",
+    "status": "show the inbox",
+    "dispatch": "work on open findings; the ceiling is for each candidate",
+    "run": "discover, then dispatch; the ceiling is for the whole beat",
+    "show": "show one finding and the evidence of its last attempt",
+    "skip": "say no to a finding, for good",
+    "reopen": "give a finding a fresh start",
+}
+_LIMITS = Limits()
+_OVERRIDE_HELP = {
+    "cost-ceiling": ("USD", f"the most that may be spent (default {_LIMITS.cost_ceiling})"),
+    "daily-ceiling": ("USD", f"the most in any 24 hours (default {_LIMITS.daily_ceiling})"),
+    "max-candidates": ("N", f"findings to work on (default {_LIMITS.max_candidates})"),
+    "max-iterations": ("N", f"rounds of agent and oracle for each (default {_LIMITS.max_iterations})"),
+    "agent": ("KIND", "auto, claude, codex, command or none"),
+    "model": ("NAME", "the agent's model"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise Refusal(Reason.INVALID_INPUT, message, f"`{self.prog} --help` says what it takes.")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
+        from importlib.metadata import version  # slow, so not on every start
+
+        print(f"heartbeat {version('servo-heartbeat')}")
+        parser.exit()
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(
+        prog="heartbeat",
+        description="Finds what is broken in a repository, has it fixed under a ceiling, and proves the fix.",
+        epilog="`heartbeat TARGET` means `heartbeat run TARGET`. The exit code is 0, or 2 for a refusal.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+    for verb, summary in _VERBS.items():
+        _add_arguments(verbs.add_parser(verb, help=summary, description=summary, allow_abbrev=False), verb)
+    return parser.parse_args(_with_verb(list(words)))
+
+
+def _add_arguments(parser: argparse.ArgumentParser, verb: str) -> None:
+    if verb in ("show", "skip", "reopen"):
+        parser.add_argument("id", metavar="ID", help="a finding's id, or enough of its start")
+    if verb == "demo":
+        parser.add_argument("folder", metavar="DIR", nargs="?", type=Path, help="default: a new temp folder")
+    else:
+        parser.add_argument(
+            "target", metavar="TARGET", nargs="?", type=Path, default=Path(), help="default: ."
+        )
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    if verb == "init":
+        parser.add_argument("--workflow", action="store_true", help="also write a scheduled workflow")
+        parser.add_argument("--force", action="store_true", help="overwrite files that exist")
+    if verb in ("dispatch", "run"):
+        for name, key in OVERRIDES.items():
+            parser.add_argument(
+                f"--{name}", dest=key, metavar=_OVERRIDE_HELP[name][0], help=_OVERRIDE_HELP[name][1]
+            )
+        parser.add_argument("--finding", metavar="ID", help="work on this finding alone")
+        parser.add_argument("--base", metavar="REF", help="the commit to start from")
+        parser.add_argument("--dry-run", action="store_true", help="say what would be attempted; run nothing")
+
+
+def _with_verb(words: list[str]) -> list[str]:
+    if words[:1] == ["--json"] and words[1:]:
+        return [*_with_verb(words[1:]), "--json"]
+    if not words or words[0] in (*_VERBS, "-h", "--help", "--version"):
+        return words
+    if not os.path.lexists(words[0]) and (near := get_close_matches(words[0], _VERBS, n=1, cutoff=0.75)):
+        what = f"{words[0]!r} is neither a verb nor a folder"
+        raise Refusal(Reason.INVALID_INPUT, what, f"Did you mean `heartbeat {near[0]}`?")
+    return ["run", *words]

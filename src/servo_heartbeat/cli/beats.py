@@ -1,0 +1,59 @@
+"""The verbs that run a beat."""
+
+from argparse import Namespace
+
+from servo_heartbeat.beat.beat import beat
+from servo_heartbeat.beat.frame import Result
+from servo_heartbeat.cli.screen import Screen
+from servo_heartbeat.demo.sample import make_sample, without_accounts
+from servo_heartbeat.records.settings import OVERRIDES, Call, Verb
+from servo_heartbeat.render.terminal import beat_view
+from servo_heartbeat.system.environment import read_environment
+
+
+def discover(arguments: Namespace, screen: Screen) -> int:
+    call = Call(verb=Verb.DISCOVER, target=arguments.target)
+    return _show(beat(call, read_environment(screen.secrets)), screen)
+
+
+def run(arguments: Namespace, screen: Screen) -> int:
+    typed = vars(arguments)
+    call = Call(
+        verb=Verb(arguments.verb),
+        target=arguments.target,
+        overrides={name: typed[key] for name, key in OVERRIDES.items() if typed[key] is not None},
+        finding=arguments.finding,
+        base=arguments.base,
+        dry_run=arguments.dry_run,
+    )
+    return _show(beat(call, read_environment(screen.secrets)), screen)
+
+
+dispatch = run
+
+
+def demo(arguments: Namespace, screen: Screen) -> int:
+    sample = make_sample(arguments.folder)
+    screen.tell(
+        f"Made a small shop with a bug in {sample}.\nIts agent is `ruff check --fix`, which is free.\n"
+    )
+    result = beat(Call(verb=Verb.RUN, target=sample), without_accounts(read_environment(screen.secrets)))
+    exit_code = _show(result, screen)
+    screen.tell(f"\nThe paths above are in {sample}. Go there and try `heartbeat status`.")
+    return exit_code
+
+
+def _show(result: Result, screen: Screen) -> int:
+    report = result.report
+    for notice in report.notices:
+        screen.tell(f"heartbeat: {notice.level}: {notice.text}")
+    if screen.as_json:
+        for source, cause in report.source_causes.items():
+            screen.tell(f"heartbeat: warning: source {source} is {report.sources[source]}: {cause}")
+        screen.document(report)
+    elif report.sources or report.attempts or not report.exit_code:
+        screen.line("")
+        screen.view(beat_view(report, result.findings, result.diffs))
+    if report.exit_code:
+        screen.tell(f"{report.message}\n{report.recovery}")
+    return report.exit_code

@@ -1,0 +1,1 @@
+"""Reads signals into the inbox. A file per source."""

@@ -1,0 +1,77 @@
+"""Reads every source side by side. One that fails costs only itself."""
+
+import logging
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from msgspec.structs import replace
+
+from servo_heartbeat.discover.ci import read_ci
+from servo_heartbeat.discover.commits import read_commits
+from servo_heartbeat.discover.issues import read_issues
+from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.records.findings import Discovery, Health, Reading, Source
+from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.settings import Config, Environment
+from servo_heartbeat.system.files import decode, read_plain_file
+
+log = logging.getLogger(__name__)
+
+_NOT_ON_GITHUB = "The target has no `origin` remote on GitHub, and GITHUB_REPOSITORY is not set."
+_USES_HEARTBEAT = re.compile(r"""^[\s-]*uses:\s*["']?servo/heartbeat[/@]""", re.MULTILINE)
+_MAX_WORKFLOW_BYTES = 2**20
+
+
+def discover(
+    inbox: Inbox, github: GitHub | None, config: Config, environment: Environment, report: Report
+) -> Discovery:
+    log.info("Reading CI runs, issues and commits")
+    readings, discovery = _read(inbox, github, config, environment)
+    for reading in readings:
+        inbox.take_in(_redacted(reading, environment.secrets))
+        report.sources[reading.source] = reading.health
+        if reading.cause:
+            report.source_causes[reading.source] = reading.cause
+    return discovery
+
+
+def _read(
+    inbox: Inbox, github: GitHub | None, config: Config, environment: Environment
+) -> tuple[list[Reading], Discovery]:
+    target = inbox.folder.target
+    if github is None:
+        return [*_skipped(_NOT_ON_GITHUB), read_commits(target)], Discovery()
+    pool = ThreadPoolExecutor()
+    try:
+        ci = pool.submit(read_ci, github, inbox.findings, partial(_is_own, inbox, environment))
+        issues = pool.submit(read_issues, github, config.issues, environment.critical_labels, inbox.findings)
+        commits = read_commits(target)
+        runs, discovery = ci.result()
+        return [runs, issues.result(), commits], discovery
+    finally:
+        pool.shutdown(wait=False)  # A signal does not wait for a slow reply.
+
+
+def _redacted(reading: Reading, secrets: Secrets) -> Reading:
+    """On the way in, before a page cuts or wraps a title and so leaves half of a secret."""
+    sightings = (
+        replace(it, title=secrets.redact(it.title), detail=secrets.redact(it.detail))
+        for it in reading.sightings
+    )
+    return replace(reading, sightings=tuple(sightings))
+
+
+def _skipped(cause: str) -> Iterator[Reading]:
+    return (Reading(source, health=Health.SKIPPED, cause=cause) for source in (Source.CI, Source.ISSUE))
+
+
+def _is_own(inbox: Inbox, environment: Environment, workflow_path: str) -> bool:
+    """A beat that was refused must not become a finding for the next to pay for."""
+    if environment.runner and environment.runner.workflow_path == workflow_path:
+        return True
+    workflow = read_plain_file(inbox.folder.target / workflow_path, _MAX_WORKFLOW_BYTES)
+    return bool(workflow and _USES_HEARTBEAT.search(decode(workflow)))

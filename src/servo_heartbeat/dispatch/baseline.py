@@ -1,0 +1,52 @@
+"""The oracle's verdict on the base: sought once, confirmed if it is red, and remembered."""
+
+import logging
+
+from msgspec import Struct
+
+from servo_heartbeat.dispatch.shift import Shift
+from servo_heartbeat.inbox.folder import BASELINE
+from servo_heartbeat.oracle.contract import Oracle
+from servo_heartbeat.proof.judge import Judge
+from servo_heartbeat.records.findings import Source, digest
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.verdicts import OracleStatus, Verdict
+
+log = logging.getLogger(__name__)
+
+_LINES_SHOWN = 12
+_CHARACTERS_SHOWN = 1500
+
+
+class Baseline(Struct, frozen=True):
+    key: str  # changes with anything that could change the verdict
+    verdict: Verdict
+    is_flaky: bool = False
+
+
+def baseline_of(commit: str, oracle: Oracle, judge: Judge, shift: Shift) -> Baseline:
+    config, folder = shift.config, shift.inbox.folder
+    threshold = shift.environment.variables.get("THRESHOLD")
+    key = digest(
+        commit, oracle.script, config.setup, config.sandbox, config.expose, config.pass_env, threshold
+    )
+    known = folder.load(BASELINE, Baseline)
+    # A commit can turn red with no change of its own, through a dependency or the date.
+    has_new_failure = any(it.is_candidate and it.source is Source.CI for it in shift.inbox.findings.values())
+    if known and known.key == key and not (known.verdict.is_green and has_new_failure):
+        return known
+    log.info("Running the oracle on the base")
+    verdict, is_flaky = _verdict(judge), False
+    if not verdict.is_green:
+        log.info("The base is red. Running the oracle again, to be sure")
+        is_flaky = _verdict(judge).is_green
+    folder.save(BASELINE, baseline := Baseline(key, verdict, is_flaky))
+    return baseline
+
+
+def _verdict(judge: Judge) -> Verdict:
+    verdict = judge.examine()
+    if verdict.status is OracleStatus.BROKEN:
+        last_words = "\n".join(verdict.output.splitlines()[-_LINES_SHOWN:])[-_CHARACTERS_SHOWN:]
+        raise Refusal(Reason.ORACLE_ENV_ERROR, f"the oracle could not judge the base:\n{last_words}")
+    return verdict

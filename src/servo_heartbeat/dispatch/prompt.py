@@ -1,0 +1,83 @@
+"""What an agent is told. Pure. Whatever heartbeat did not write itself is bounded and framed as data."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from servo_heartbeat.proof.judge import Judgement
+from servo_heartbeat.proof.rules.review import RULES_FOR_AGENT
+from servo_heartbeat.records.findings import Exhibit, Finding
+from servo_heartbeat.records.verdicts import Verdict
+from servo_heartbeat.render.escape import plain, shorten, untrusted
+
+_EXHIBIT_CHARACTERS = 65_536  # GitHub's own limit on an issue's body, which is therefore never cut
+_ALL_EXHIBITS_CHARACTERS = 90_000
+_OUTPUT_CHARACTERS = 10_000
+_GUIDANCE_CHARACTERS = 20_000
+_NOTE_CHARACTERS = 3_000
+
+_OPENING = """\
+You are working unattended in a private checkout of a repository. Nobody can answer a question.
+Edit files in this folder and then stop. Do not commit: your changes are taken from the working tree.
+Make the smallest change that truly mends the fault, and end with two or three sentences on what you did."""
+
+_ON_A_RED_BASE = """\
+The project's check, ./oracle.sh, fails. Make it pass by mending the cause.
+Your patch is accepted only if ./oracle.sh exits 0 in a clean checkout that has the patch and nothing else,
+and every test that runs today still runs and passes."""
+
+_ON_A_GREEN_BASE = """\
+Resolve the issue below. The project's check, ./oracle.sh, passes today.
+Your patch is accepted only if it adds a test that fails without the rest of the patch, and ./oracle.sh
+exits 0 in a clean checkout that has the whole patch. Put tests where the project keeps its own."""
+
+
+class Brief(Struct, frozen=True):
+    finding: Finding
+    exhibits: Sequence[Exhibit]
+    before: Verdict
+    guidance: str | None  # the base's CLAUDE.md or AGENTS.md
+    protect: Sequence[str]
+
+
+class Feedback(Struct, frozen=True):
+    judgement: Judgement
+    account: str
+
+
+def prompt(brief: Brief, feedback: Feedback | None) -> str:
+    return "\n\n".join([*_instructions(brief), *_evidence(brief), *_after(feedback)]) + "\n"
+
+
+def _instructions(brief: Brief) -> Iterator[str]:
+    yield _OPENING
+    yield f"# Task\n\n{_ON_A_GREEN_BASE if brief.before.is_green else _ON_A_RED_BASE}"
+    protected = f"- Leave these paths alone too: {', '.join(brief.protect)}" if brief.protect else ""
+    yield f"# Rules\n\nA patch that breaks one is refused.\n\n{RULES_FOR_AGENT}{protected}".rstrip()
+    if brief.guidance:
+        guidance = plain(shorten(brief.guidance, _GUIDANCE_CHARACTERS))
+        yield f"# The project's guidance\n\nFollow it where the rules above allow.\n\n{guidance}"
+
+
+def _evidence(brief: Brief) -> Iterator[str]:
+    yield "# Evidence"
+    room = _ALL_EXHIBITS_CHARACTERS
+    for exhibit in brief.exhibits:
+        if room <= 0:
+            yield "More was left out, for length."
+            break
+        yield untrusted(exhibit.heading, exhibit.text, min(room, _EXHIBIT_CHARACTERS))
+        room -= len(exhibit.text)
+    if not brief.before.is_green:
+        yield untrusted("What ./oracle.sh printed before any change", brief.before.output, _OUTPUT_CHARACTERS)
+
+
+def _after(feedback: Feedback | None) -> Iterator[str]:
+    if feedback is None:
+        return
+    yield "# The last round was not accepted\n\nIts changes are still in the working tree. Go on from there."
+    yield untrusted("What was said at its end", feedback.account, _NOTE_CHARACTERS)
+    # Heartbeat wrote it, but it quotes the names of files and tests.
+    yield untrusted("Why it was not accepted", feedback.judgement.explanation, _NOTE_CHARACTERS)
+    if output := feedback.judgement.verdict.output:
+        yield untrusted("What ./oracle.sh printed with those changes", output, _OUTPUT_CHARACTERS)

@@ -1,0 +1,34 @@
+"""What dispatch is given, and what it has at hand once it has a base."""
+
+from msgspec import Struct
+
+from servo_heartbeat.budget.allowance import Budget
+from servo_heartbeat.checkout.workshop import Workshop
+from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.proof.judge import Judge
+from servo_heartbeat.records.findings import Discovery
+from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.settings import Call, Config, Environment
+from servo_heartbeat.records.verdicts import Verdict
+
+
+class Shift(Struct, frozen=True):
+    call: Call
+    config: Config
+    environment: Environment
+    inbox: Inbox
+    discovery: Discovery
+    github: GitHub | None
+    budget: Budget
+    report: Report
+
+
+class Bench(Struct, frozen=True):
+    workshop: Workshop
+    judge: Judge
+    before: Verdict  # on the base
+
+    @property
+    def commit(self) -> str:
+        return self.workshop.base.commit

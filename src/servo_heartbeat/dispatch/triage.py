@@ -1,0 +1,164 @@
+"""What the oracle's verdict on the base means for each finding. Pure; docs/proof.md has the table."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from servo_heartbeat.dispatch.baseline import Baseline
+from servo_heartbeat.github.logs import failing_tests
+from servo_heartbeat.records.findings import (
+    Discovery,
+    Evidence,
+    Finding,
+    Hold,
+    Reading,
+    Sighting,
+    Source,
+    Status,
+    digest,
+)
+from servo_heartbeat.records.lifecycle import held, is_held, queue, released
+from servo_heartbeat.records.verdicts import CaseResult, Verdict
+
+_ORACLE_FINDING = digest("oracle")
+_FLAKY = "oracle_flaky"
+_ENVIRONMENTS_DIFFER = "oracle_disagrees_with_ci"
+_ALERTS = {
+    _FLAKY: (
+        "The oracle is flaky",
+        "It was red and then green on the same commit, so it can prove nothing and nothing is spent. "
+        "Mend the flaky check; the next commit is judged afresh.",
+    ),
+    _ENVIRONMENTS_DIFFER: (
+        "The oracle is red where CI is green",
+        "The two environments differ, so nothing is spent. `heartbeat doctor` shows the oracle's output; "
+        "`setup` in .servo/heartbeat.yml can supply what it lacks.",
+    ),
+}
+
+
+def needs_verdict(findings: Iterable[Finding], discovery: Discovery) -> bool:
+    return not discovery.ci_known or any(map(_hangs_on_verdict, findings))
+
+
+def _hangs_on_verdict(finding: Finding) -> bool:
+    if finding.status in (Status.RESOLVED, Status.SKIPPED):
+        return False
+    has_patch = finding.status is Status.PASSED and bool(finding.outcome and finding.outcome.patch)
+    return (
+        finding.is_candidate
+        or is_held(finding)
+        or has_patch
+        or finding.source in (Source.ORACLE, Source.HEALTH)
+    )
+
+
+def read_base(
+    baseline: Baseline, commit: str, findings: Collection[Finding], discovery: Discovery
+) -> tuple[Reading, Reading]:
+    """The `health` and `oracle` readings that follow from the verdict."""
+    alert = _alert(baseline, commit, findings, discovery)
+    sighted = _is_told_by_ci(findings) or alert or baseline.verdict.is_green
+    # An oracle finding that was worked on before CI spoke is still the same red base.
+    is_kept = not baseline.verdict.is_green and any(
+        it.source is Source.ORACLE and it.attempts for it in findings
+    )
+    red = (_red_base(baseline.verdict, commit),) if is_kept or not sighted else ()
+    return Reading(Source.HEALTH, (_health(alert, commit),) if alert else ()), Reading(Source.ORACLE, red)
+
+
+def _alert(
+    baseline: Baseline, commit: str, findings: Collection[Finding], discovery: Discovery
+) -> str | None:
+    if baseline.is_flaky:
+        return _FLAKY
+    if baseline.verdict.is_green or _is_told_by_ci(findings):
+        return None
+    # An outage must not turn an alert that spends nothing into a finding that does.
+    was_green = any(
+        it.actionable_reason == _ENVIRONMENTS_DIFFER and it.evidence.commit_sha == commit for it in findings
+    )
+    return _ENVIRONMENTS_DIFFER if commit in discovery.green_commits or was_green else None
+
+
+def _is_told_by_ci(findings: Iterable[Finding]) -> bool:
+    return any(finding.source is Source.CI for finding in of_red_base(findings))
+
+
+def _health(code: str, commit: str) -> Sighting:
+    title, detail = _ALERTS[code]
+    return Sighting(
+        finding_id=digest("health", code),
+        title=title,
+        detail=detail,
+        evidence=Evidence(commit_sha=commit),
+        actionable=False,
+        actionable_reason=code,
+        priority=3,
+    )
+
+
+def _red_base(verdict: Verdict, commit: str) -> Sighting:
+    reported = (
+        name for name, result in verdict.tests.items() if result in (CaseResult.FAILED, CaseResult.UNLOADED)
+    )
+    failures = sorted(reported) or sorted(failing_tests(verdict.output))
+    return Sighting(
+        finding_id=_ORACLE_FINDING,
+        title="The oracle is red",
+        detail=f"oracle.sh exits 1 on {commit[:12]}",
+        evidence=Evidence(commit_sha=commit, failures=tuple(name[:200] for name in failures[:8])),
+        actionable=True,
+        actionable_reason="oracle_red",
+        priority=2,
+        evidence_digest=digest(_ORACLE_FINDING, *failures),
+    )
+
+
+def of_red_base(findings: Iterable[Finding]) -> list[Finding]:
+    """The findings that all say one thing: that the default branch is red."""
+    return [
+        finding
+        for finding in findings
+        if finding.source in (Source.CI, Source.ORACLE)
+        and finding.status is not Status.RESOLVED
+        and (finding.actionable or is_held(finding))
+    ]
+
+
+def fingerprint(finding: Finding) -> str:
+    return digest(finding.finding_id, finding.evidence_digest)
+
+
+def with_holds(findings: Iterable[Finding], verdict: Verdict, commit: str) -> Iterator[Finding]:
+    """The open findings of a red base, each held or released as things now stand."""
+    group = of_red_base(findings)
+    waiting = [released(finding) for finding in group if finding.status is Status.OPEN]
+    lead = _lead(waiting)
+    for finding in waiting:
+        if verdict.is_green:
+            yield held(finding, Hold.NOT_REPRODUCED)
+        elif finding is lead and finding.outcome:
+            yield finding
+        elif any(_covers(other, finding, commit) for other in group):
+            yield held(finding, Hold.SAME_RED_BASE)
+        else:
+            yield finding
+
+
+def _covers(other: Finding, finding: Finding, commit: str) -> bool:
+    if other.finding_id == finding.finding_id or other.outcome is None:
+        return False
+    return other.outcome.base_commit == commit or fingerprint(finding) in other.outcome.covers
+
+
+def plan(findings: Iterable[Finding], verdict: Verdict | None) -> list[Finding]:
+    """What may be attempted, in order: one finding for a red base, or the issues of a green one."""
+    waiting = queue(findings)
+    lead = _lead(of_red_base(waiting))
+    if lead or (verdict and not verdict.is_green):
+        return [lead] if lead else []
+    return [finding for finding in waiting if finding.source is Source.ISSUE]
+
+
+def _lead(findings: Iterable[Finding]) -> Finding | None:
+    """One finding carries all attempts at a red base, or every red workflow would get three of its own."""
+    return max(findings, key=lambda finding: finding.attempts, default=None)

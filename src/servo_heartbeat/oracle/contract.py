@@ -1,0 +1,62 @@
+"""Checks that the manifest and the oracle are in place, and finds the base's own oracle."""
+
+import codecs
+import json
+import stat
+from pathlib import Path
+
+from msgspec import Struct
+
+from servo_heartbeat.records.patches import Mode
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.system.files import decode
+from servo_heartbeat.system.git import Git
+
+ORACLE = "oracle.sh"
+MANIFEST = ".servo/install.json"
+
+
+class Oracle(Struct, frozen=True):
+    script: str
+    untracked: dict[str, bytes]  # servo's uncommitted copies, which each checkout must be given
+
+
+def check_in_place(target: Path) -> None:
+    _check_manifest(target / MANIFEST)
+    if not (target / ORACLE).is_file():
+        raise Refusal(Reason.ORACLE_MISSING, f"there is no {ORACLE} in {target}")
+    if not (target / ORACLE).stat().st_mode & stat.S_IXUSR:
+        raise Refusal(Reason.ORACLE_NOT_EXECUTABLE, f"{ORACLE} has no run bit")
+
+
+def oracle_of(target: Path, commit: str) -> Oracle:
+    git = Git(target)
+    modes = {path: git.text("ls-tree", commit, "--", path).partition(" ")[0] for path in (ORACLE, MANIFEST)}
+    if modes[ORACLE] == Mode.FILE:
+        raise Refusal(Reason.ORACLE_NOT_EXECUTABLE, f"{ORACLE} was committed without its run bit")
+    untracked = {path: (target / path).read_bytes() for path, mode in modes.items() if not mode}
+    script = untracked[ORACLE] if ORACLE in untracked else git.run("cat-file", "blob", f"{commit}:./{ORACLE}")
+    _check_runnable(script)
+    return Oracle(decode(script), untracked)
+
+
+def _check_manifest(path: Path) -> None:
+    try:
+        manifest = json.loads(decode(path.read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        raise Refusal(Reason.MANIFEST_MISSING, f"there is no {MANIFEST} in {path.parent.parent}") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise Refusal(Reason.MANIFEST_MALFORMED, f"{MANIFEST} cannot be read as JSON: {error}") from error
+    for key in ("installed_tier", "components"):
+        if not isinstance(manifest, dict) or key not in manifest:
+            raise Refusal(Reason.MANIFEST_MALFORMED, f"{MANIFEST} has no {key!r}")
+
+
+def _check_runnable(script: bytes) -> None:
+    """A shell's own words for these faults point nowhere near the cause."""
+    if script.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        what = f"{ORACLE} starts with a byte order mark, which hides its #! line"
+        raise Refusal(Reason.ORACLE_ENV_ERROR, what, "Save it as UTF-8 without a mark, and commit.")
+    if script.partition(b"\n")[0].endswith(b"\r"):
+        mend = f"Save it with LF line ends, add `{ORACLE} eol=lf` to .gitattributes, and commit."
+        raise Refusal(Reason.ORACLE_ENV_ERROR, f"{ORACLE} has Windows line ends (CRLF)", mend)

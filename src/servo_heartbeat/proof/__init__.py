@@ -1,0 +1,1 @@
+"""Decides whether a patch is proven. docs/proof.md has the rules."""
