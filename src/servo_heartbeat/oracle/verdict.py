@@ -13,7 +13,7 @@ _COMPOSITE = re.compile(r"^oracle: composite=(-?\d{1,9}(?:\.\d+)?)", re.MULTILIN
 _BY_EXIT_CODE = {0: OracleStatus.GREEN, 1: OracleStatus.RED}
 
 
-def verdict_of(finished: Finished, reports: Path, timeout: float) -> Verdict:
+def verdict_of(finished: Finished, reports: Path, project: Path, timeout: float) -> Verdict:
     status = _BY_EXIT_CODE.get(finished.code, OracleStatus.BROKEN)
     output = finished.output.rstrip()
     if finished.timed_out:
@@ -23,5 +23,8 @@ def verdict_of(finished: Finished, reports: Path, timeout: float) -> Verdict:
         output += f"\n[The oracle exited {finished.code}. Only 0 and 1 are verdicts.]"
     composites = _COMPOSITE.findall(output)
     return Verdict(
-        status, output.lstrip("\n"), float(composites[-1]) if composites else None, read_reports(reports)
+        status,
+        output.lstrip("\n"),
+        float(composites[-1]) if composites else None,
+        read_reports(reports, project),
     )

@@ -61,7 +61,7 @@ class Judge:
                     reads=tuple(programs_named_in(self._oracle.script)),
                     timeout=timeout,
                 )
-                return verdict_of(finished, reports, timeout)
+                return verdict_of(finished, reports, room.project, timeout)
         except NotReady as step:
             return Verdict(OracleStatus.BROKEN, f"{step.output.rstrip()}\n[{step}.]".lstrip())
 
