@@ -1,0 +1,26 @@
+"""The verbs that get a project ready for its first beat."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from servo_heartbeat.cli.screen import Screen
+from servo_heartbeat.inbox.folder import TriageFolder
+from servo_heartbeat.render.errands import init_view
+from servo_heartbeat.scaffold.step import scaffold
+from servo_heartbeat.system.environment import read_environment
+
+
+def init(arguments: Namespace, screen: Screen) -> int:
+    target, environment = _target(arguments, screen), read_environment(screen.secrets)
+    result = scaffold(target, environment, workflow=arguments.workflow, force=arguments.force)
+    for notice in result.notices:
+        screen.tell(f"heartbeat: {notice.level}: {notice.text}")
+    if screen.as_json:
+        screen.document(result)
+    else:
+        screen.view(init_view(result))
+    return 0
+
+
+def _target(arguments: Namespace, screen: Screen) -> Path:
+    return TriageFolder(arguments.target, screen.secrets).target

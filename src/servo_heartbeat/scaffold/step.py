@@ -1,0 +1,122 @@
+"""Writes the files that a project lacks, and tries the oracle as a beat would."""
+
+import logging
+import os
+import re
+from pathlib import Path
+
+from servo_heartbeat.checkout.base import NoBase, find_base
+from servo_heartbeat.checkout.workshop import Workshop
+from servo_heartbeat.config.document import CONFIG_PATH
+from servo_heartbeat.config.load import load_config
+from servo_heartbeat.oracle.contract import MANIFEST, ORACLE, Oracle, check_in_place, oracle_of
+from servo_heartbeat.proof.judge import Judge
+from servo_heartbeat.records.errands import Scaffolding, Schedule
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.settings import Config, Environment, Verb
+from servo_heartbeat.records.verdicts import OracleStatus
+from servo_heartbeat.scaffold import texts
+from servo_heartbeat.scaffold.recipe import Recipe
+from servo_heartbeat.scaffold.survey import Survey
+from servo_heartbeat.scaffold.toolchains import recipe_for
+from servo_heartbeat.system.files import write_atomically
+from servo_heartbeat.system.git import Git, nul_separated
+from servo_heartbeat.system.process import ToolError
+
+log = logging.getLogger(__name__)
+
+_WORKFLOW = ".github/workflows/heartbeat.yml"
+_NOT_IN_THE_IMAGE = frozenset({"npm", "pnpm", "yarn", "go", "cargo"})
+_BEATS_A_DAY = 24
+_LINES_SHOWN = 20
+_RESULT = re.compile(r"^oracle: (\S+) (passed|failed)$", re.MULTILINE)
+
+
+def scaffold(target: Path, environment: Environment, *, workflow: bool, force: bool) -> Scaffolding:
+    result, report = Scaffolding(), Report(verb=Verb.RUN, run_id="", started_at="")
+    recipe = recipe_for(Survey(target))
+    files = _files(target, recipe, workflow=workflow)
+    for path, text in files.items():
+        if os.path.lexists(target / path) and not force:
+            result.kept.append(path)
+        else:
+            _write(target, path, text)
+            result.written.append(path)
+    if workflow and (lacking := sorted({it.needs.split()[0] for it in recipe.checks} & _NOT_IN_THE_IMAGE)):
+        what = f"The action's image has no {' or '.join(lacking)}, which the oracle needs"
+        report.warn(
+            "image_lacks_tool", f"{what}. Have `setup` fetch it, or run `heartbeat` in a step instead."
+        )
+    if ignored := _ignored(target, list(files)):
+        mend = "Add them with `git add --force`, or a fresh clone will lack them."
+        report.warn("git_ignores", f"Git ignores {', '.join(ignored)}. {mend}")
+    try:
+        config = load_config(target, {}, environment, report.warn)
+        result.setup = config.setup
+        if workflow:
+            most = min(config.budget.daily_ceiling, _BEATS_A_DAY * config.budget.cost_ceiling)
+            result.schedule = Schedule(config.budget, most)
+        _try_oracle(target, config, environment, report, result)
+    except (NoBase, ToolError) as lack:
+        report.warn(
+            "no_base", f"The oracle was not run: {lack}. Commit the project; `heartbeat doctor` runs it."
+        )
+    except Refusal as refusal:
+        report.warn(refusal.reason, f"The oracle was not run: {refusal.what}. {refusal.recovery}")
+    result.notices = report.notices
+    return result
+
+
+def _files(target: Path, recipe: Recipe, *, workflow: bool) -> dict[str, str]:
+    files = {
+        ORACLE: texts.oracle_text(recipe),
+        MANIFEST: texts.manifest_text(recipe),
+        CONFIG_PATH: texts.config_text(recipe),
+    }
+    if workflow:  # GitHub looks for it at the repository's root.
+        git = Git(target)
+        up, prefix = (git.ask("rev-parse", it) or "" for it in ("--show-cdup", "--show-prefix"))
+        files[up + _WORKFLOW] = texts.workflow_text(prefix)
+    return files
+
+
+def _write(target: Path, path: str, text: str) -> None:
+    file = Path(os.path.normpath(target / path))
+    if Path(os.path.realpath(file.parent)) != file.parent:
+        raise Refusal(Reason.INVALID_INPUT, f"a link leads {path} elsewhere", "Make its folder a real one.")
+    try:
+        write_atomically(file, os.fsencode(text))
+        if path == ORACLE:
+            file.chmod(0o755)
+    except OSError as error:
+        what = f"{path} cannot be written: {error.strerror}"
+        raise Refusal(
+            Reason.INVALID_INPUT, what, "Clear the way for it, and run `heartbeat init` again."
+        ) from error
+
+
+def _ignored(target: Path, paths: list[str]) -> list[str]:
+    try:
+        asked = "\0".join(paths).encode()
+        return nul_separated(Git(target).run("check-ignore", "--stdin", "-z", stdin=asked, fine=(0, 1)))
+    except ToolError:
+        return []
+
+
+def _try_oracle(
+    target: Path, config: Config, environment: Environment, report: Report, result: Scaffolding
+) -> None:
+    check_in_place(target)
+    base = find_base(target, None, None, report)
+    if ORACLE in result.written:  # It is this one that is to be judged, whatever the base holds.
+        new = {path: (target / path).read_bytes() for path in (ORACLE, MANIFEST)}
+        oracle = Oracle(os.fsdecode(new[ORACLE]), new)
+    else:
+        oracle = oracle_of(target, base.commit)
+    log.info("Running the oracle in a clean checkout of %s", base.commit[:7])
+    with Workshop(base, oracle.untracked, config, environment, report) as workshop:
+        verdict = Judge(workshop, oracle, config, environment).examine()
+    result.oracle, result.output = verdict.status, "\n".join(verdict.output.splitlines()[-_LINES_SHOWN:])
+    for name, word in _RESULT.findall(result.output):
+        result.checks[name] = OracleStatus.GREEN if word == "passed" else OracleStatus.RED

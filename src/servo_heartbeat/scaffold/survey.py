@@ -1,0 +1,71 @@
+"""A project's files, read without running any. One that is missing or damaged reads as empty."""
+
+import configparser
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from servo_heartbeat.system.files import decode, read_plain_file
+from servo_heartbeat.system.git import Git, nul_separated
+from servo_heartbeat.system.process import ToolError
+
+_MAX_BYTES = 2**20
+_NOT_ITS_OWN = frozenset({".git", ".servo", ".tox", ".nox", ".venv", "venv", "node_modules", "vendor"})
+_TASKS = r"(GNUm|[Mm])akefile|[Jj]ustfile|\.pre-commit-config\.yaml|\.github/workflows/[^/]+"
+
+
+class Survey:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """Those that git has or would take; outside a repository, all."""
+        try:
+            listed = nul_separated(Git(self._root).run("ls-files", "-z", "-co", "--exclude-standard"))
+        except ToolError:
+            listed = []
+        return sorted({it for it in listed or self._walk() if _NOT_ITS_OWN.isdisjoint(it.split("/"))})
+
+    def find(self, pattern: str) -> list[str]:
+        return list(filter(re.compile(pattern).fullmatch, self.paths))
+
+    def has(self, *paths: str) -> bool:
+        return any(path in self.paths for path in paths)
+
+    def text(self, path: str) -> str:
+        return decode(read_plain_file(Path(os.path.realpath(self._root / path)), _MAX_BYTES) or b"")
+
+    def runs(self, command: str) -> bool:
+        """Whether the project's own tasks or workflows name this command."""
+        return any(command in self.text(path) for path in self.find(_TASKS))
+
+    def table(self, path: str, *keys: str) -> dict[str, Any] | None:
+        """A table or section of a TOML, JSON or INI file."""
+        found: Any = None
+        with suppress(ValueError, RecursionError, configparser.Error):
+            found = _parsed(path, self.text(path))
+        for key in keys:
+            found = found.get(key) if isinstance(found, dict) else None
+        return found if isinstance(found, dict) else None
+
+    def _walk(self) -> Iterator[str]:
+        for folder, children, names in os.walk(self._root):
+            children[:] = set(children) - _NOT_ITS_OWN
+            yield from (Path(folder, name).relative_to(self._root).as_posix() for name in names)
+
+
+def _parsed(path: str, text: str) -> object:
+    if path.endswith(".toml"):
+        return tomllib.loads(text)
+    if path.endswith(".json"):
+        return json.loads(text)
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string(text)
+    return {name: dict(parser[name]) for name in parser.sections()}
