@@ -85,7 +85,9 @@ class Workshop(ExitStack):
         diff = self.vault.diff(self.vault.commit(patch))
         existing = [change.path for change in patch if change.before]
         for change in patch:
-            if not change.before and (left_by_setup := room.checkout / change.path).is_file():
+            left_by_setup = room.checkout / change.path
+            # This runs outside the sandbox, and a link of the base's may lead anywhere.
+            if not change.before and left_by_setup.is_file() and _is_direct(left_by_setup.parent):
                 left_by_setup.unlink()
         _require("git apply", room.run(["sh", "-c", _APPLY, "sh", str(room.checkout), *existing], stdin=diff))
         if self._prepared.builds_from_source or any(dependencies.is_manifest(it.path) for it in patch):
@@ -131,6 +133,10 @@ class Workshop(ExitStack):
         for folder in (scratch / "store", room.folder, room.home, room.temp):
             folder.mkdir(mode=0o700)
         return room, scratch / "store"
+
+
+def _is_direct(folder: Path) -> bool:
+    return folder.resolve() == folder
 
 
 def _require(step: str, finished: Finished) -> None:
