@@ -46,8 +46,14 @@ def _check_unused(git: Git, branch: str, folder: Path, base: str) -> None:
     newest = git.text("log", "-1", "--format=%cn <%ce>", f"{base}..refs/heads/{branch}", "--")
     if newest not in ("", AUTHOR):
         raise InUse(f"{branch} has commits that heartbeat did not make")
-    if (folder / ".git").exists() and Git(folder).ask("status", "--porcelain"):
+    if (folder / ".git").exists() and _has_changes(Git(folder)):
         raise InUse(f"{worktree_of(folder.name)} has uncommitted changes")
+
+
+def _has_changes(git: Git) -> bool:
+    """With the target's filters off, since an agent wrote the attributes that would start them."""
+    filters = (git.ask("config", "--name-only", "--get-regexp", r"^filter\.") or "").splitlines()
+    return bool(git.ask(*(word for key in filters for word in ("-c", f"{key}=")), "status", "--porcelain"))
 
 
 def _worktrees_on(git: Git, branch: str) -> Collection[Path]:
