@@ -8,7 +8,6 @@ from servo_heartbeat.records.clock import now
 from servo_heartbeat.records.findings import Health, Reading, Source, digest
 from servo_heartbeat.records.lifecycle import held, reconcile
 from servo_heartbeat.records.settings import IssueSettings
-from tests.standins.github.server import GitHubStandIn
 
 UNTRUSTED = "issue_untrusted_author"
 
@@ -32,12 +31,6 @@ class Beats:
 
     def confirm(self, finding):
         return confirm_issue(GitHub(self.hub.access()), finding, self.settings)
-
-
-@pytest.fixture
-def hub():
-    with GitHubStandIn() as hub:
-        yield hub
 
 
 @pytest.fixture

@@ -14,12 +14,6 @@ from tests.standins.github.server import GitHubStandIn
 
 
 @pytest.fixture
-def hub():
-    with GitHubStandIn() as hub:
-        yield hub
-
-
-@pytest.fixture
 def github(hub):
     return GitHub(hub.access())
 

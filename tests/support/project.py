@@ -22,6 +22,8 @@ MANIFEST = '{"installed_tier": "tier-0", "components": ["unittest"]}\n'
 BROKEN = "def add(a, b):\n    return a - b\n"
 MENDED = "def add(a, b):\n    return a + b\n"
 MEND = "sed -i 's/a - b/a + b/' calc.py"
+ADD_TEST = "printf '\\n    def test_%s(self):\\n        self.assertEqual(add(%s), %s)\\n' {} >> test_calc.py"
+LEARN_STRINGS = "sed -i 's/a + b/int(a) + int(b)/' calc.py; " + ADD_TEST.format("""text '"1", "2"' 3""")
 CALCULATOR = {
     "calc.py": BROKEN,
     "test_calc.py": (
@@ -92,6 +94,9 @@ class Project:
 
     def configure(self, **config):
         return self.write({".servo/heartbeat.yml": yaml.safe_dump(config)})
+
+    def with_agent(self, command, **config):
+        return self.configure(agent={"kind": "command", "command": command}, **config)
 
     def environment(self, env=None):
         """Nothing of this machine's but a PATH."""

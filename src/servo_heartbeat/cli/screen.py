@@ -11,7 +11,7 @@ from servo_heartbeat.render.escape import plain
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
-    from rich.status import Status
+    from rich.live import Live
 
 
 class Screen(logging.Handler):
@@ -20,13 +20,12 @@ class Screen(logging.Handler):
     def __init__(self, secrets: Secrets, *, as_json: bool) -> None:
         super().__init__()
         self.secrets, self.as_json = secrets, as_json
-        self._spinner: Status | None = None
+        self._spinner: Live | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         self.tell(self.format(record))
         if sys.stderr.isatty():
-            self._spinner = _console(sys.stderr).status("", spinner_style="none")
-            self._spinner.start()
+            self._spinner = _spinner()
 
     def tell(self, text: str) -> None:
         self._write(sys.stderr, plain(text) + "\n")
@@ -50,6 +49,19 @@ class Screen(logging.Handler):
                 self._spinner = None
             stream.buffer.write(self.secrets.redact(text).encode(encoding or stream.encoding, "replace"))
             stream.buffer.flush()
+
+
+def _spinner() -> "Live":
+    from rich.live import Live
+    from rich.spinner import Spinner
+
+    console = _console(sys.stderr)
+    live = Live(
+        Spinner("dots"), console=console, transient=True, redirect_stdout=False, redirect_stderr=False
+    )
+    if console.color_system:  # Where colour is unwanted, so is moving the cursor.
+        live.start()
+    return live
 
 
 def _console(stream: TextIO) -> "Console":

@@ -95,9 +95,13 @@ def _plan(chosen: str | None, verdict: Verdict | None, shift: Shift) -> list[Fin
             "issues_wait", f"The base is red, so no patch for an issue can be proven. Waiting: {waiting}."
         )
     planned = triage.plan(findings, verdict)
-    report.planned = [finding.finding_id for finding in planned[: shift.config.budget.max_candidates]]
-    report.candidates = len(report.planned)
+    _announce(planned, shift)
     return planned
+
+
+def _announce(planned: list[Finding], shift: Shift) -> None:
+    shift.report.planned = [finding.finding_id for finding in planned[: shift.config.budget.max_candidates]]
+    shift.report.candidates = len(shift.report.planned)
 
 
 def _asked_for(finding: Finding, shift: Shift) -> Finding:
@@ -131,6 +135,9 @@ def _work_through(planned: list[Finding], bench: Bench, shift: Shift) -> None:
         if brief:
             _prepare(agent, shift)
             attempt(brief, agent, bench, shift)
+        else:
+            planned.remove(finding)
+            _announce(planned, shift)
 
 
 def _agent(shift: Shift) -> Agent | None:

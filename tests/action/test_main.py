@@ -1,0 +1,102 @@
+"""The action's entry point on the host. tests/image runs it in its container, through act."""
+
+import pytest
+import yaml
+
+from tests.standins.artifacts import ArtifactsStandIn
+from tests.support.image import PROJECT
+from tests.support.project import MEND
+from tests.support.step import run_step
+
+ACTION = yaml.safe_load((PROJECT / "action.yml").read_text())
+
+
+@pytest.fixture
+def artifacts():
+    with ArtifactsStandIn() as artifacts:
+        yield artifacts
+
+
+@pytest.fixture
+def mendable(red):
+    return red.with_agent(MEND, sandbox="none")
+
+
+def test_a_beat_leaves_every_output_a_summary_and_the_artifact(mendable, hub, artifacts):
+    hub.add_run("CI", "failure")
+    env = hub.environment() | artifacts.environment() | {"GITHUB_TOKEN": ""}
+
+    step = run_step(mendable, {"github-token": hub.token, "artifact-name": "mine"}, env)
+
+    assert step.outputs.keys() == ACTION["outputs"].keys()
+    assert {name: value for name, value in step.outputs.items() if value} == {
+        "exit-code": "0",
+        "open-actionable": "0",
+        "dispatched": "1",
+        "passed": "1",
+        "spent-usd": "0",
+        "halted-by-budget": "false",
+        "report": ".servo/triage/report.json",
+        "artifact-id": str(artifacts.finalized["mine"]),
+    }
+    assert "gh run download 4242 --name mine" in step.summary
+    assert step.log.startswith(f"::add-mask::{hub.token}\n")
+
+
+def test_empty_inputs_are_unset_so_the_config_and_the_defaults_hold(red):
+    red.configure(budget={"cost_ceiling": 0.75}, sandbox="none")
+
+    step = run_step(red, dict.fromkeys(ACTION["inputs"], ""))
+
+    assert (step.code, "of 0.75 USD" in step.summary) == (0, True)
+
+
+def test_skipped_sources_and_a_missing_artifact_server_are_warnings(red):
+    step = run_step(red, {"mode": "discover"})
+
+    ci, issues, artifact = step.annotations("warning")
+    assert (step.code, step.annotations("error")) == (0, [])
+    assert ("ci source is skipped" in ci, "issue source" in issues, "not saved" in artifact) == (True,) * 3
+
+
+def test_a_budget_halt_is_a_notice_and_a_success(mendable):
+    step = run_step(mendable, {"cost-ceiling": "0.001"})
+
+    assert (step.code, step.outputs["halted-by-budget"]) == (0, "true")
+    assert any("beat ceiling halted" in notice for notice in step.annotations("notice"))
+
+
+def test_skip_and_reopen_take_several_ids_and_apply_before_dispatch(mendable, hub):
+    hub.add_run("CI", "failure")
+    hub.add_issue("A bug", number=7)
+
+    step = run_step(mendable, {"skip": "a8694, 36843"}, hub.environment())
+    assert (step.outputs["dispatched"], mendable.finding("issue")["status"]) == ("0", "skipped")
+    assert run_step(mendable, {"reopen": "a8694"}, hub.environment()).outputs["passed"] == "1"
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [{"mode": "dance"}, {"dry-run": "perhaps"}, {"cost-ceiling": "2,50"}, {"repository": "no-owner"}],
+    ids=str,
+)
+@pytest.mark.parametrize(("fail_on_refusal", "code"), [("", 2), ("false", 0)])
+def test_a_bad_input_is_a_refusal_with_its_summary_outputs_and_artifact(
+    red, artifacts, inputs, fail_on_refusal, code
+):
+    step = run_step(red, inputs | {"fail-on-refusal": fail_on_refusal}, artifacts.environment())
+
+    [error], [value] = step.annotations("error"), inputs.values()
+    assert (step.code, step.outputs["exit-code"], step.outputs["reason"]) == (code, "2", "invalid_input")
+    assert value in error
+    assert value in step.summary
+    assert "servo-triage" in artifacts.finalized
+
+
+def test_foreign_text_gives_the_runner_no_command(green, hub):
+    hub.add_issue("Title\n::error::boom ##[error]bang")
+
+    step = run_step(green.with_agent("echo ::error::mine", sandbox="none"), env=hub.environment())
+
+    assert "boom" in step.log
+    assert (step.annotations("error"), "##[" in step.log) == ([], False)

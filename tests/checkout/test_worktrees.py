@@ -1,0 +1,53 @@
+import shutil
+
+import pytest
+
+from tests.support.project import MEND, MENDED
+
+
+@pytest.fixture
+def first(red):
+    attempt = (
+        red.configure(agent={"command": "echo '# first' >> calc.py"}).run("run", "--max-iterations=1").attempt
+    )
+    red.configure(agent={"command": MEND}).run("reopen", attempt["finding_id"])
+    return attempt
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_new_attempt_replaces_heartbeats_own_worktree(red, first, is_removed):
+    if is_removed:
+        shutil.rmtree(red.path / first["worktree"])
+
+    worktree = red.path / red.run("run").attempt["worktree"]
+
+    assert (worktree / "calc.py").read_text() == MENDED
+    assert len(red.git("worktree", "list").splitlines()) == 2
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_a_persons_work_in_the_worktree_is_never_overwritten(red, first, is_committed):
+    worktree = red.path / first["worktree"]
+    (worktree / "calc.py").write_text("mine")
+    if is_committed:
+        red.git("-C", worktree, "commit", "--all", "--message=Mine")
+
+    done = red.run("run")
+
+    assert (worktree / "calc.py").read_text() == "mine"
+    assert (done.attempt["worktree"], "worktree_not_kept" in done.notices) == (None, True)
+    assert "+    return a + b" in (red.path / done.attempt["patch"]).read_text()
+
+
+def test_a_branch_that_the_target_has_checked_out_does_not_move(red, first):
+    red.git("checkout", "--quiet", "--ignore-other-worktrees", first["branch"])
+    head = red.head
+
+    assert red.run("run").attempt["status"] == "passed"
+    assert red.head == head
+
+
+def test_the_worktree_still_opens_when_the_target_has_another_path(red, first, tmp_path):
+    red.path = red.path.rename(tmp_path / "moved")
+
+    assert red.git("-C", first["worktree"], "branch", "--show-current") == first["branch"]

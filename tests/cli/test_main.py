@@ -1,0 +1,248 @@
+"""The command as a whole: its verbs on the inbox, its refusals, and what it prints."""
+
+import fcntl
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from servo_heartbeat.cli import findings, main
+from tests.support.findings import servo_record
+from tests.support.project import BIN, MEND
+
+HOSTILE = "<img src=x> ![i](http://x.example/i.png) @octocat \x1b[31mred\x00\n::error::boom ##[error]bang"
+
+
+def with_inbox(project, *records):
+    project.write({".servo/triage/inbox.jsonl": "".join(json.dumps(record) + "\n" for record in records)})
+    return project
+
+
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_status_has_servos_shape_and_writes_nothing(red):
+    with_inbox(
+        red, servo_record("a1"), servo_record("a2", status="tried"), servo_record("a3", actionable=False)
+    )
+    before = files_of(red.path)
+
+    done = red.run("status")
+
+    assert done.json == {
+        "schema_version": 3,
+        "total": 3,
+        "counts": {
+            "by_status": {"open": 2, "tried": 1},
+            "by_source": {"issue": 3},
+            "actionable": 2,
+            "open_actionable": 1,
+        },
+        "open_actionable_candidates": [
+            {
+                key: servo_record("a1")[key]
+                for key in ("finding_id", "source", "title", "last_seen_at", "actionable_reason")
+            }
+        ],
+    }
+    assert files_of(red.path) == before
+
+
+def test_status_without_an_inbox_gives_zeros(red):
+    assert red.run("status").json["total"] == 0
+    assert not red.triage.exists()
+
+
+def test_status_loads_none_of_the_heavy_libraries(red):
+    script = (
+        "import sys; from servo_heartbeat.cli.main import run; run(['status', '--json']); print(*sys.modules)"
+    )
+    modules = subprocess.run(
+        [sys.executable, "-c", script], cwd=red.path, capture_output=True, text=True
+    ).stdout
+
+    assert "msgspec" in modules.split()
+    assert not {"github", "requests", "rich", "yaml", "genai_prices"} & set(modules.split())
+
+
+def test_a_person_skips_shows_and_reopens_by_a_prefix(red):
+    with_inbox(red, servo_record("abc1", status="tried", attempts=3), servo_record("def2"))
+
+    assert "abc1 is now skipped" in red.call("skip", "ab").stdout
+    assert "A person said no" in (red.triage / "inbox.md").read_text()
+    assert red.run("show", "abc").json["status"] == "skipped"
+    assert red.run("reopen", "a", red.path).json["status"] == "open"
+    assert [finding["status"] for finding in red.findings()] == ["open", "open"]
+
+
+def test_discover_needs_no_oracle_and_writes_only_what_git_ignores(red, hub):
+    red.git("rm", "--quiet", "oracle.sh", ".servo/install.json")
+    red.commit()
+    hub.add_run("CI", "failure")
+    hub.add_issue("It subtracts")
+    before = files_of(red.path)
+
+    done = red.run("discover", env=hub.environment())
+
+    assert (done.code, done.json["sources"]) == (0, {"ci": "ok", "issue": "ok", "commit": "ok"})
+    assert sorted(finding["source"] for finding in red.findings()) == ["ci", "commit", "commit", "issue"]
+    assert {
+        path: content for path, content in files_of(red.path).items() if red.triage not in path.parents
+    } == before
+    assert red.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        (["status", "nowhere"], "target_missing"),
+        (["nowhere"], "target_missing"),
+        (["run", "calc.py"], "target_not_directory"),
+        (["stauts"], "invalid_input"),
+        (["run", "--frobnicate"], "invalid_input"),
+        (["run", "--cost-ceiling", "nan"], "invalid_input"),
+        (["dispatch", "--cost-ceiling", "0"], "invalid_input"),
+        (["run", "--daily-ceiling", "-1"], "invalid_input"),
+        (["run", "--max-candidates", "1.5"], "invalid_input"),
+        (["run", "--finding", "ffff"], "invalid_input"),
+        (["run", "--base", "no-such-branch"], "invalid_input"),
+        (["show", "ffff"], "invalid_input"),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else value,
+)
+def test_a_bad_call_exits_2_with_its_reason_and_a_recovery(red, arguments, reason):
+    done = red.run(*arguments)
+
+    assert (done.code, done.json["exit_code"], done.json["reason"]) == (2, 2, reason)
+    assert done.stderr.endswith(f"({reason})\n{done.json['recovery']}\n")
+    assert done.json["message"].startswith("heartbeat: ")
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("rm .servo/install.json", "manifest_missing"),
+        ("echo '[]' > .servo/install.json", "manifest_malformed"),
+        ("echo '{' > .servo/install.json", "manifest_malformed"),
+        ("rm oracle.sh", "oracle_missing"),
+        ("chmod -x oracle.sh", "oracle_not_executable"),
+        ("echo 'no-such-tool' >> oracle.sh", "oracle_env_error"),
+        ("sed -i 's/$/\\r/' oracle.sh", "oracle_env_error"),
+        ("echo 'setup: exit 3' > .servo/heartbeat.yml", "oracle_env_error"),
+    ],
+)
+def test_run_saves_its_discovery_before_it_refuses(red, command, reason):
+    subprocess.run(command, shell=True, cwd=red.path, check=True)
+    red.commit()
+
+    done = red.run("run")
+
+    assert (done.code, done.json["reason"]) == (2, reason)
+    assert len(red.findings("commit")) == 2
+    assert json.loads((red.triage / "report.json").read_text())["reason"] == reason
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({".servo/triage": "a file"}, "triage_dir_unwritable"),
+        ({".servo/triage/inbox.jsonl/file": ""}, "inbox_unreadable"),
+        ({".servo/heartbeat.yml": "budgit: 1"}, "config_invalid"),
+    ],
+)
+def test_discover_refuses_what_it_cannot_read_or_write(red, files, reason):
+    done = red.write(files).run("discover")
+
+    assert (done.code, done.json["reason"]) == (2, reason)
+
+
+@pytest.mark.parametrize("verb", [["discover"], ["status"], ["run"], ["skip", "a"]], ids=" ".join)
+def test_no_verb_overwrites_a_newer_inbox(red, verb):
+    before = files_of(with_inbox(red, servo_record("a1", schema_version=4)).triage)
+
+    done = red.run(*verb)
+
+    assert (done.code, done.json["reason"]) == (2, "schema_version_unsupported")
+    assert before.items() <= files_of(red.triage).items()
+
+
+def test_a_variable_that_cannot_be_used_is_named(red):
+    for name, value in (("GITHUB_API_URL", "http://example.org"), ("SERVO_GATE_TIMEOUT", "nan")):
+        done = red.run("discover", env={name: value})
+        assert (done.json["reason"], name in done.stderr) == ("invalid_input", True)
+
+
+def test_a_held_lock_is_exit_0_and_changes_nothing_while_status_still_reads(red):
+    with_inbox(red, servo_record("a1")).run("reopen", "a1")
+    with (red.triage / ".inbox.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        before = files_of(red.triage)
+        results = [red.run(*verb) for verb in (["run"], ["skip", "a1"])]
+
+        assert [(done.code, done.json["reason"]) for done in results] == [(0, "lock_contended")] * 2
+        assert red.run("status").json["total"] == 1
+        assert files_of(red.triage) == before
+
+
+def test_a_damaged_line_is_reported_by_every_verb_and_set_aside_by_one_that_writes(red):
+    red.write({".servo/triage/inbox.jsonl": json.dumps(servo_record()) + '\n{"torn'})
+
+    assert "Line 2 of inbox.jsonl is damaged" in red.call("status").stderr
+    assert "inbox_damaged" in red.run("discover").notices
+    assert (red.triage / "inbox.damaged.txt").read_text() == '{"torn\n'
+    assert len(red.findings("issue")) == 1
+
+
+def test_a_bug_is_exit_2_with_a_traceback(monkeypatch, capfd):
+    monkeypatch.setattr(findings, "status", lambda *_: 1 / 0)
+    monkeypatch.setattr("signal.signal", lambda *_: None)  # Leaves pytest its own handlers.
+
+    assert main.run(["status"]) == 2
+    assert "Traceback" in (said := capfd.readouterr().err)
+    assert "ZeroDivisionError: division by zero (internal_error)" in said
+
+
+def test_a_reader_that_leaves_early_is_no_error(red):
+    process = red.start("status")
+    process.stdout.close()
+
+    assert (process.wait(), process.stderr.read()) == (0, "")
+
+
+def test_a_hostile_title_stays_text_on_every_page_and_in_the_log(green, hub):
+    hub.add_issue(HOSTILE, HOSTILE)
+    green.configure(agent={"command": "true"})
+
+    beat = green.call(".", env=hub.environment())
+    finding = green.finding("issue")
+    shown = [green.call("status").stdout, green.call("show", finding["finding_id"]).stdout]
+    pages = [(green.triage / name).read_text() for name in ("inbox.md", "report.md")]
+
+    assert finding["title"] == HOSTILE
+    for text in (beat.stdout, beat.stderr, *shown, *pages):
+        assert "boom" in text
+        assert not any(mark in text for mark in ("\x1b", "\x00", "##["))
+        assert not any(line.lstrip().startswith("::") for line in text.splitlines())
+    for page in pages:
+        assert "<img" not in page
+        assert " @octocat" not in page
+
+
+@pytest.mark.parametrize(("env", "has_colour"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_a_terminal_gets_progress_and_colour_unless_no_color_is_set(red, env, has_colour):
+    red.configure(agent={"command": MEND})
+    ours, theirs = pty.openpty()
+    variables = red.environment({"TERM": "xterm", **env})
+    with subprocess.Popen([BIN / "heartbeat", red.path], env=variables, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        shown = b""
+        with pytest.raises(OSError, match="Input/output"):  # noqa: PT012 (how a terminal's output ends)
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+
+    assert shown.index(b"Running the oracle on the base") < shown.index(b"1 proven fix is ready")
+    assert (b"\x1b" in shown) is has_colour

@@ -1,0 +1,144 @@
+from decimal import Decimal
+
+import pytest
+from msgspec.structs import replace
+
+from servo_heartbeat.config.load import load_config
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.settings import AgentKind, Config, Price
+from tests.support.agent_programs import environment
+
+CLEAN = """\
+# Café rules
+budget: {cost_ceiling: 2.50, max_candidates: 4}
+agent:
+  kind: command
+  command: [my-agent, --yes]
+issues:
+  require_label: true
+"""
+
+
+@pytest.fixture
+def warnings():
+    return {}
+
+
+@pytest.fixture
+def load(tmp_path, warnings):
+    def load(content=None, *, name="heartbeat.yml", agent_timeout=None, **flags):
+        if content is not None:
+            (tmp_path / ".servo").mkdir(exist_ok=True)
+            (tmp_path / ".servo" / name).write_bytes(
+                content if isinstance(content, bytes) else content.encode()
+            )
+        machine = replace(environment(cache=tmp_path, variables={}), agent_timeout=agent_timeout)
+        overrides = {flag.replace("_", "-"): typed for flag, typed in flags.items()}
+        return load_config(tmp_path, overrides, machine, warnings.__setitem__)
+
+    return load
+
+
+@pytest.mark.parametrize("content", [None, "", "# only a comment\n", "---\n", "budget:\nagent:\n"])
+def test_every_key_is_optional(load, content):
+    assert load(content) == Config()
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file_which_beats_the_default(load):
+    config = load(
+        "budget: {cost_ceiling: 5, max_candidates: 7}\nagent: {timeout: 9}", cost_ceiling="1", agent_timeout=3
+    )
+
+    assert (config.budget.cost_ceiling, config.budget.max_candidates, config.budget.max_iterations) == (
+        1,
+        7,
+        5,
+    )
+    assert config.agent.timeout == 3
+
+
+def test_amounts_are_exact(load):
+    config = load("budget: {cost_ceiling: 0.1}\nprices: {own: {input: 0.3, output: 0}}")
+
+    assert config.budget.cost_ceiling == Decimal("0.1")
+    assert config.prices == {"own": Price(Decimal("0.3"), Decimal(0))}
+
+
+def test_a_command_is_a_list_or_a_line_for_bash(load):
+    assert load(CLEAN).agent.command == ("my-agent", "--yes")
+    assert load("agent: {command: a && b}").agent.command == ("bash", "-c", "a && b")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("  ", "\u00a0\u00a0"),
+        CLEAN.replace("2.50", '"2.50"').replace("4", "'4'").replace("true", '"Yes"'),
+        CLEAN.replace("2.50", "$2.5").replace("kind: command", "kind: Command"),
+    ],
+)
+def test_a_config_as_people_save_and_type_it_reads_like_a_clean_one(load, content):
+    assert load(content) == load(CLEAN)
+    assert load(content).agent.kind is AgentKind.COMMAND
+
+
+@pytest.mark.parametrize(
+    ("content", "cause", "mend"),
+    [
+        ("budget:\n  cost_celing: 1", "line 2: unknown key 'budget.cost_celing'", "'cost_ceiling'"),
+        ("cost_ceiling: 1", "line 1: unknown key", "under 'budget'"),
+        ("budget: {cost_ceiling: 2,50}", "unknown key", "no comma"),
+        ("budget:\n  cost_ceiling: .nan", "line 2: budget.cost_ceiling is '.nan'", "such as 2.50"),
+        ("budget:\n  daily_ceiling: 0", "daily_ceiling is '0'", "above zero"),
+        ("budget:\n\tcost_ceiling: 1", "line 2: there is a tab", "Indent with spaces"),
+        ("budget: {}\nbudget: {}", "line 2: 'budget' is given twice", "Keep one"),
+        ("budget: 2", "budget is not a set of keys", "key: value"),
+        ("- a list", "the file is not a set of keys", "key: value"),
+        ("setup: [a, b]", "setup is not a single value", "one value"),
+        ("protect: [*.sql]", "line 1", "quote"),
+        ("sandbox: off", "sandbox is 'off'", "auto, none"),
+        ("agent: {kind: command}", "no agent.command", "command:"),
+        ("prices: {own: {input: 1}}", "prices.own.output is missing", "input and output"),
+        ("setup: !!python/object/apply:os.system [id]", "not a single value", "one value"),
+        ("setup: \x07", "not YAML text", "UTF-8"),
+        ("#" * 300_000, "over 256 KiB", "Check"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_broken_config_is_refused_with_its_cause_and_its_mend(load, content, cause, mend):
+    with pytest.raises(Refusal) as refusal:
+        load(content)
+
+    assert refusal.value.reason is Reason.CONFIG_INVALID
+    assert cause in refusal.value.what
+    assert mend in refusal.value.recovery
+
+
+def test_a_config_under_the_other_suffix_is_not_passed_over(load):
+    with pytest.raises(Refusal, match=r"heartbeat\.yaml is not read"):
+        load(CLEAN, name="heartbeat.yaml")
+
+
+@pytest.mark.parametrize("typed", ["nan", "inf", "-inf", "0", "0.00", "-1", "2,50", "1e999", "two", ""])
+def test_a_ceiling_that_bounds_nothing_or_is_ambiguous_is_refused(load, typed):
+    with pytest.raises(Refusal) as refusal:
+        load(cost_ceiling=typed)
+
+    assert refusal.value.reason is Reason.INVALID_INPUT
+    assert "2.50" in refusal.value.recovery
+
+
+@pytest.mark.parametrize("typed", ["2", "$2", " 2.00 ", "2 USD", "US$ 2.0"])
+def test_a_ceiling_may_be_typed_as_people_write_money(load, typed):
+    assert load(cost_ceiling=typed).budget.cost_ceiling == 2
+
+
+def test_a_key_that_this_release_does_not_act_on_is_named(load, warnings):
+    load("owner: '@some-team'")
+
+    assert "owner" in warnings["config_unused"]

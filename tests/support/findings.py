@@ -1,0 +1,53 @@
+"""Findings and sightings with only what a test cares about spelled out."""
+
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from servo_heartbeat.records.findings import Evidence, Outcome, Reading, Sighting, Source
+from servo_heartbeat.records.lifecycle import reconcile
+
+NOON = datetime(2026, 6, 1, 12, tzinfo=UTC)
+
+
+def sighting(finding_id="a1", **fields):
+    plain = Sighting(
+        finding_id=finding_id,
+        title="A bug",
+        detail="",
+        evidence=Evidence(),
+        actionable=True,
+        actionable_reason="issue_open",
+        evidence_digest="first",
+    )
+    return replace(plain, **fields)
+
+
+def finding(finding_id="a1", source=Source.ISSUE, **fields):
+    [seen] = reconcile({}, Reading(source, (sighting(finding_id),)), NOON).values()
+    return replace(seen, **fields)
+
+
+def outcome(**fields):
+    return replace(Outcome("run", "below_threshold", None, None, None), **fields)
+
+
+def servo_record(finding_id="00000000000000a1", **fields):
+    """A line as servo writes it, in schema 3."""
+    return {
+        "schema_version": 3,
+        "finding_id": finding_id,
+        "source": "issue",
+        "provenance": "contributor",
+        "discovered_at": "2026-05-01T10:00:00.000001+00:00",
+        "status": "open",
+        "attempts": 0,
+        "outcome": None,
+        "title": "Café totals are wrong",
+        "detail": "Steps:",
+        "evidence": {"issue_number": 7, "url": "https://github.com/example-org/widget/issues/7"},
+        "last_seen_at": "2026-05-02T10:00:00.000001+00:00",
+        "actionable": True,
+        "actionable_reason": "issue_open",
+        "priority": 1,
+    } | fields
