@@ -22,7 +22,11 @@ class Oracle(Struct, frozen=True):
 
 
 def check_in_place(target: Path) -> None:
-    _check_manifest(target / MANIFEST)
+    check_manifest(target)
+    check_oracle(target)
+
+
+def check_oracle(target: Path) -> None:
     if not (target / ORACLE).is_file():
         raise Refusal(Reason.ORACLE_MISSING, f"there is no {ORACLE} in {target}")
     if not (target / ORACLE).stat().st_mode & stat.S_IXUSR:
@@ -36,15 +40,15 @@ def oracle_of(target: Path, commit: str) -> Oracle:
         raise Refusal(Reason.ORACLE_NOT_EXECUTABLE, f"{ORACLE} was committed without its run bit")
     untracked = {path: (target / path).read_bytes() for path, mode in modes.items() if not mode}
     script = untracked[ORACLE] if ORACLE in untracked else git.run("cat-file", "blob", f"{commit}:./{ORACLE}")
-    _check_runnable(script)
+    check_runnable(script)
     return Oracle(decode(script), untracked)
 
 
-def _check_manifest(path: Path) -> None:
+def check_manifest(target: Path) -> None:
     try:
-        manifest = json.loads(decode(path.read_bytes()))
+        manifest = json.loads(decode((target / MANIFEST).read_bytes()))
     except (FileNotFoundError, NotADirectoryError):
-        raise Refusal(Reason.MANIFEST_MISSING, f"there is no {MANIFEST} in {path.parent.parent}") from None
+        raise Refusal(Reason.MANIFEST_MISSING, f"there is no {MANIFEST} in {target}") from None
     except (OSError, ValueError, RecursionError) as error:
         raise Refusal(Reason.MANIFEST_MALFORMED, f"{MANIFEST} cannot be read as JSON: {error}") from error
     for key in ("installed_tier", "components"):
@@ -52,7 +56,7 @@ def _check_manifest(path: Path) -> None:
             raise Refusal(Reason.MANIFEST_MALFORMED, f"{MANIFEST} has no {key!r}")
 
 
-def _check_runnable(script: bytes) -> None:
+def check_runnable(script: bytes) -> None:
     """A shell's own words for these faults point nowhere near the cause."""
     if script.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         what = f"{ORACLE} starts with a byte order mark, which hides its #! line"
