@@ -4,8 +4,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from servo_heartbeat.cli.screen import Screen
+from servo_heartbeat.doctor.step import check_up
 from servo_heartbeat.inbox.folder import TriageFolder
-from servo_heartbeat.render.errands import init_view
+from servo_heartbeat.render.errands import doctor_view, init_view
 from servo_heartbeat.scaffold.step import scaffold
 from servo_heartbeat.system.environment import read_environment
 
@@ -20,6 +21,17 @@ def init(arguments: Namespace, screen: Screen) -> int:
     else:
         screen.view(init_view(result))
     return 0
+
+
+def doctor(arguments: Namespace, screen: Screen) -> int:
+    checkup = check_up(_target(arguments, screen), read_environment(screen.secrets))
+    if screen.as_json:
+        screen.document(checkup)
+    else:
+        screen.view(doctor_view(checkup))
+    if checkup.exit_code:
+        screen.tell(f"{checkup.message}\n{checkup.recovery}")
+    return checkup.exit_code
 
 
 def _target(arguments: Namespace, screen: Screen) -> Path:

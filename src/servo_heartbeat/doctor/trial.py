@@ -1,0 +1,61 @@
+"""The check of the oracle: it is run as a beat would run it."""
+
+import logging
+
+from servo_heartbeat.checkout.base import NoBase, find_base
+from servo_heartbeat.checkout.workshop import Workshop
+from servo_heartbeat.doctor.patient import Patient, Remark
+from servo_heartbeat.doctor.workspace import blank_report
+from servo_heartbeat.oracle.contract import ORACLE, check_oracle, check_runnable, oracle_of
+from servo_heartbeat.proof.judge import Judge
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.verdicts import OracleStatus, Verdict
+from servo_heartbeat.render.words import counted
+from servo_heartbeat.system.files import decode
+
+log = logging.getLogger(__name__)
+
+_LINES_SHOWN = 12
+_CHARACTERS_SHOWN = 1500
+
+
+def oracle(patient: Patient) -> Remark:
+    target, config, environment, report = patient.target, patient.config, patient.environment, blank_report()
+    check_oracle(target)
+    working_copy = (target / ORACLE).read_bytes()
+    try:
+        base = find_base(target, None, None, report)
+    except NoBase:
+        check_runnable(working_copy)
+        return Remark("It was not run, as there is no base.", "See the check of git.")
+    committed = oracle_of(target, base.commit)
+    log.info("Running the oracle in a clean checkout of %s", base.commit[:7])
+    with Workshop(base, committed.untracked, config, environment, report) as workshop:
+        verdict = Judge(workshop, committed, config, environment).examine()
+    ending = "\n".join(verdict.output.splitlines()[-_LINES_SHOWN:])[-_CHARACTERS_SHOWN:]
+    remarks = [_about(verdict)]
+    if ORACLE in committed.untracked:
+        remarks.append(Remark(f"{ORACLE} is not committed, so a fresh clone lacks it.", f"Commit {ORACLE}."))
+    elif decode(working_copy) != committed.script:
+        remarks.append(Remark(f"Your uncommitted changes to {ORACLE} were not run.", f"Commit {ORACLE}."))
+    elif b"\r\n" in working_copy:
+        what = "Your copy has Windows line ends (CRLF), so it will not run by hand."
+        remarks.append(Remark(what, f"Add `{ORACLE} eol=lf` to .gitattributes, and check it out again."))
+    detail = " ".join(it.detail for it in remarks)
+    mend = " ".join(filter(None, (it.mend for it in remarks))) or None
+    if verdict.status is OracleStatus.BROKEN:
+        raise Refusal(Reason.ORACLE_ENV_ERROR, f"{detail}\n{ending}", mend)
+    return Remark(detail, mend, ending)
+
+
+def _about(verdict: Verdict) -> Remark:
+    if verdict.status is OracleStatus.BROKEN:
+        mend = f"Mend {ORACLE}, or install what it needs with `setup` in .servo/heartbeat.yml."
+        return Remark("the oracle could not judge the base.", mend)
+    tests = (
+        counted(len(verdict.tests), "test") if verdict.tests else "no tests, so its exit code alone counts"
+    )
+    if verdict.is_green:
+        return Remark(f"It is green, and reports {tests}.")
+    mend = "A beat will first try to turn it green. If it is green for you, `setup` lacks something."
+    return Remark(f"It is red, and reports {tests}.", mend)
