@@ -43,10 +43,8 @@ class Rounds:
             while True:
                 finished = self._let_agent_work(room, meter)
                 self._judge(start)
-                self.halted_by, self.fault = (
-                    meter.halted_by,
-                    meter.fault or self._failure_to_start(finished, meter),
-                )
+                self.halted_by = meter.halted_by
+                self.fault = meter.fault or self._failure_to_start(finished, meter)
                 if ending := self._ending(finished):
                     if meter.unbounded and not self.fault:
                         self._shift.report.warn(
