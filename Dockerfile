@@ -1,10 +1,11 @@
 FROM python:3.13-slim
 
+# `agent` must own nothing that lasts: its uid is unlike a host user's, and /tmp is swept after each child.
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends bash ca-certificates git make \
  && apt-get clean \
  && rm -rf /var/lib/apt/lists/* \
- && useradd --create-home --shell /bin/bash agent \
+ && useradd --uid 58231 --home-dir /tmp --no-create-home --no-log-init --shell /bin/bash agent \
  && install -d -m 755 /var/cache/heartbeat \
  && install -d -m 711 /var/lib/heartbeat
 
