@@ -27,10 +27,10 @@ _PRELUDE = ("ping", "response.created", "response.queued", "response.in_progress
 
 
 class OutOfMoney(Exception):
-    """The least useful form of the request costs more than is left."""
+    """The least useful form of a request costs more than is left, or a reply took all that was."""
 
 
-class Exchange(Struct, frozen=True, kw_only=True):
+class Exchange(Struct, kw_only=True):
     """A reservation that this does not settle stands as spent."""
 
     caller: Caller
@@ -41,6 +41,7 @@ class Exchange(Struct, frozen=True, kw_only=True):
     allowance: Allowance
     quoter: Quoter
     closed: threading.Event
+    was_cut: bool = False  # The reply ran into an output limit that was lowered for lack of money.
 
     def run(self) -> Trouble | None:
         """Answers the caller. Returns the provider's error if one broke into a stream."""
@@ -126,6 +127,8 @@ class Exchange(Struct, frozen=True, kw_only=True):
         # No prompt is empty: a server that counts no tokens does not know them.
         cost = self.quoter.cost(quote, usage) if usage and usage.prompt else reservation.usd
         self.allowance.settle(reservation, cost)
+        if usage and reservation.usd < quote.most:
+            self.was_cut = usage.output >= quote.output_within(reservation.usd) * self.request.answers
 
 
 class _Unserved(Exception):

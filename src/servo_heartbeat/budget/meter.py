@@ -137,6 +137,8 @@ class Meter:
         if failure and (failure.blame is Blame.ACCOUNT or (is_weather and self._last_stream_failed)):
             raise exchange.refusal(failure)
         self._last_stream_failed = is_weather
+        if exchange.was_cut:  # An agent may give up on a cut reply, and must not then count as stalled.
+            raise OutOfMoney
 
     def _stop(self) -> None:
         self._closed.set()
