@@ -15,6 +15,7 @@ _NAMESPACES = ("--unshare-all", "--share-net", "--die-with-parent", "--cap-drop"
 _OWN_DEVICES = ("--proc", "/proc", "--dev", "/dev")
 # Root keeps its uid inside, and that alone would let it change the kernel's settings.
 _KERNEL_SETTINGS = (Path("/proc/sys"), Path("/proc/sysrq-trigger"))
+_NEVER_STARTED = 126
 
 
 class Bubblewrap(Sandbox):
@@ -38,13 +39,20 @@ class Bubblewrap(Sandbox):
         argv = (
             self._program,
             *self._machine,
-            *_read_only(path for path in readable if path.is_relative_to(reach.home) or not is_system(path)),
-            *_masks(path for path in reach.private if not path.is_relative_to(reach.home)),
-            *_read_only(reach.exposed),
+            *_read_only(path for path in readable if self._is_in_masked_home(path) or not is_system(path)),
+            *_masks(path for path in reach.private if not self._is_in_masked_home(path)),
+            *_read_only(path.resolve() for path in reach.exposed),  # Nothing can be mounted on a link.
             *("--bind", str(job.room), str(job.room), "--chdir", str(job.cwd)),
             *("--", "env", *job.argv),  # env exits 127 for a missing program, where bwrap would exit 1.
         )
-        return replace(job, argv=argv, cwd=Path("/")).run()
+        finished = replace(job, argv=argv, cwd=Path("/")).run()
+        # Its own failure is exit 1 too, which would pass for a red oracle, and be paid for.
+        has_failed = finished.code == 1 and finished.output.startswith("bwrap: ")
+        return replace(finished, code=_NEVER_STARTED) if has_failed else finished
+
+    def _is_in_masked_home(self, path: Path) -> bool:
+        """A user with no account often has / for a home, which cannot be masked."""
+        return _can_be_masked(self._reach.home) and path.is_relative_to(self._reach.home)
 
 
 def _system() -> Iterator[str]:
@@ -64,11 +72,15 @@ def _read_only(paths: Iterable[Path]) -> Iterator[str]:
         yield from ("--ro-bind-try", str(path), str(path))
 
 
-def _masks(paths: Iterable[Path]) -> Iterator[str]:
+def _can_be_masked(path: Path) -> bool:
     """Only inside the system's folders is there anything to cover."""
-    for path in _outermost(path for path in paths if is_system(path) and path not in SYSTEM):
+    return is_system(path) and path not in SYSTEM
+
+
+def _masks(paths: Iterable[Path]) -> Iterator[str]:
+    for path in _outermost(filter(_can_be_masked, paths)):
         if os.path.isdir(path):  # noqa: PTH112 (unlike Path.is_dir, it is False without permission)
-            yield from ("--tmpfs", str(path))
+            yield from ("--perms", "0555", "--tmpfs", str(path))
         elif os.path.exists(path):  # noqa: PTH110
             yield from ("--ro-bind", os.devnull, str(path))
 
