@@ -1,0 +1,61 @@
+"""A fault of the provider's or the account's stops the beat, and is no finding's fault."""
+
+import pytest
+
+from tests.standins.provider import BAD_KEY, NO_CREDIT, OVERLOADED, ProviderStandIn, shell
+from tests.support.agents import employ
+from tests.support.project import MEND
+
+
+def assert_stopped_with(words, done, project):
+    assert (done.code, done.json["reason"]) == (2, "agent_unavailable")
+    assert words in done.json["message"]
+    assert done.json["message"] in done.stderr
+    assert {
+        (it["status"], it["attempts"], it["outcome"]) for it in project.findings() if it["actionable"]
+    } == {("open", 0, None)}
+
+
+@pytest.mark.parametrize(
+    ("kind", "failure"),
+    [("claude", BAD_KEY), ("codex", NO_CREDIT), ("codex", OVERLOADED)],
+    ids=["rejected key", "no credit", "outage"],
+)
+def test_the_beat_stops_with_the_providers_message(red, kind, failure):
+    with ProviderStandIn(lambda _: failure) as provider:
+        done = red.run("run", env=employ(red, kind, provider))
+
+    assert_stopped_with(failure.message, done, red)
+    assert len(provider.requests) <= 3
+    assert (done.json["spent_usd"], done.json["attempts"]) == (0, [])
+
+
+def test_an_agent_that_takes_no_refusal_is_stopped_and_no_other_finding_is_tried(green, hub):
+    for title in ("First", "Second"):
+        hub.add_issue(title)
+
+    with ProviderStandIn(lambda _: BAD_KEY) as provider:
+        done = green.run("run", env=hub.environment() | employ(green, "command", provider))
+
+    assert_stopped_with(BAD_KEY.message, done, green)
+    assert done.stderr.count("Working on") == 1
+    assert len(provider.requests) <= 6  # one for each of its threads
+
+
+def test_credit_that_runs_out_midway_is_reported_with_its_cost_and_the_next_beat_tries_again(red):
+    with ProviderStandIn([shell("ls"), NO_CREDIT, shell(MEND)]) as provider:
+        variables = employ(red, "claude", provider)
+        stopped = red.run("run", env=variables)
+        assert_stopped_with(NO_CREDIT.message, stopped, red)
+        assert 0 < provider.bill <= stopped.json["spent_usd"]
+
+        assert red.run("run", env=variables).attempt["status"] == "passed"
+
+
+def test_an_unpriced_model_is_refused_before_any_request(red):
+    with ProviderStandIn() as provider:
+        done = red.run("run", env=employ(red, "claude", provider, model="our-own-model"))
+
+    assert_stopped_with("our-own-model", done, red)
+    assert "prices" in done.json["message"]
+    assert provider.requests == []

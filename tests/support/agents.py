@@ -1,0 +1,24 @@
+"""The three kinds of agent, set up for a whole beat against the provider stand-in."""
+
+import sys
+from pathlib import Path
+
+from tests.support.agent_programs import path_with
+from tests.support.programs import require
+from tests.support.project import BIN
+
+GREEDY_AGENT = Path(__file__).with_name("greedy_agent.py")
+
+
+def greedy(threads):
+    return f"{sys.executable} {GREEDY_AGENT} {threads}"
+
+
+def employ(project, kind, provider, *, command=None, **settings):
+    """Configures the agent, and returns the variables of a beat that runs it in the sandbox."""
+    require("bwrap")
+    if kind == "command":
+        project.configure(agent={"command": command or greedy(threads=6), **settings})
+        return provider.environment()
+    project.configure(agent={"kind": kind, **settings})
+    return provider.environment() | {"PATH": f"{BIN}:{path_with(kind)}"}

@@ -1,0 +1,37 @@
+"""Finds the processes that a test started and that should have ended."""
+
+import contextlib
+import time
+import uuid
+from pathlib import Path
+
+
+def new_mark():
+    """A word to put on a command line."""
+    return f"mark-{uuid.uuid4().hex}"
+
+
+def daemon(mark):
+    """A bash command that leaves a process with a session of its own, deaf to polite signals."""
+    return f"(setsid bash -c 'trap \"\" TERM HUP INT; exec -a {mark} sleep 60' >/dev/null 2>&1 &)"
+
+
+def running(mark):
+    """The command lines that hold the mark."""
+    found = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if mark.encode() in (line := file.read_bytes()):
+                found.append(line.decode().split("\0"))
+    return found
+
+
+def has_daemon(mark):
+    return any(words[0] == mark for words in running(mark))
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (is_met := condition()) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return bool(is_met)
