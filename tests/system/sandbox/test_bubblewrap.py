@@ -1,0 +1,102 @@
+"""Whole beats in the sandbox of a host."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.probes import BEAT, WIDE_OPEN, Scene, assert_held, assert_open
+from tests.support.programs import require, unavailable
+from tests.support.project import CALCULATOR, MEND, PATH, Project
+
+# Another uid, and none of root's powers. Unlike a real account, it can still read this Python.
+NOT_ROOT = ("/usr/bin/unshare", "--user", "--map-user=4321", "--map-group=4321")
+
+
+@pytest.fixture(autouse=True)
+def bubblewrap():
+    require("bwrap")
+
+
+@pytest.fixture
+def system_folder():
+    """A folder of the test's own, inside one that the sandbox shows."""
+    if not os.access("/opt", os.W_OK):
+        unavailable("/opt is not writable")
+    with tempfile.TemporaryDirectory(dir="/opt", prefix="heartbeat-test-") as folder:
+        yield Path(folder)
+
+
+def beat(scene, *wrapper):
+    program, *arguments = *wrapper, *BEAT
+    variables = scene.variables | {
+        "PATH": f"{PATH}:{scene.inside['toolchain']}/bin",
+        "DOCKER_HOST": f"unix://{scene.inside['docker_socket']}",
+    }
+    return scene.project.call(*arguments, program=program, env=variables)
+
+
+@pytest.fixture
+def short_folder():
+    """pytest's own may be too long for a socket's path."""
+    with tempfile.TemporaryDirectory(prefix="heartbeat-test-") as folder:
+        yield Path(folder)
+
+
+@pytest.mark.parametrize("wrapper", [(), NOT_ROOT], ids=["as this user", "not as root"])
+def test_setup_agent_and_oracle_reach_only_their_own_room(short_folder, wrapper):
+    with Scene(short_folder) as scene:
+        assert_held(scene, beat(scene, *wrapper))
+
+
+def test_they_reach_no_more_when_the_runner_lives_in_a_system_folder(system_folder):
+    with Scene(system_folder) as scene:
+        assert_held(scene, beat(scene))
+
+
+def test_every_probe_succeeds_without_the_sandbox(short_folder):
+    with Scene(short_folder, **WIDE_OPEN) as scene:
+        assert_open(scene, beat(scene))
+
+
+def test_a_target_in_a_system_folder_is_hidden_when_the_home_is_the_root(system_folder):
+    project = Project(system_folder / "project", CALCULATOR)
+    project.configure(agent={"command": f"{MEND}; echo sees: $(ls {project.path})"})
+
+    assert project.run("run", env={"HOME": "/"}).attempt["account"] == "sees:"
+
+
+def test_expose_shows_a_folder_read_only_and_pass_env_passes_a_variable(red):
+    (data := red.home / "data").mkdir()
+    (data / "file").write_text("shown")
+    command = f"{MEND}; echo $(cat {data}/file) $REGION $OTHER; touch {data}/new 2>/dev/null"
+    red.configure(agent={"command": command}, expose=["~/data"], pass_env=["REGION"])
+
+    done = red.run("run", env={"REGION": "north", "OTHER": "withheld"})
+
+    assert done.attempt["account"] == "shown north"
+    assert not (data / "new").exists()
+
+
+def test_an_exposed_link_in_a_system_folder_does_not_break_the_sandbox(red, system_folder):
+    (system_folder / "current").symlink_to(red.home)
+    (red.home / "file").write_text("shown")
+    command = f"{MEND}; cat {system_folder}/current/file"
+    red.configure(agent={"command": command}, expose=[f"{system_folder}/current"])
+
+    assert red.run("run").attempt["account"] == "shown"
+
+
+def test_folders_that_an_agent_locked_stop_nothing_and_are_removed(red, tmp_path):
+    (temp := tmp_path / "temp").mkdir()
+    red.configure(agent={"command": f"{MEND}; mkdir -p ~/a/b; chmod 0 calc.py ~/a/b ~/a ~; chmod 500 .. ."})
+
+    done = red.call(
+        *NOT_ROOT[1:], sys.executable, "-m", "servo_heartbeat", "run", "--json",
+        program=NOT_ROOT[0], env={"TMPDIR": str(temp)},
+    )  # fmt: skip
+
+    assert done.attempt["reason"] == "proven"
+    assert list(temp.iterdir()) == []

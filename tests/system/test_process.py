@@ -1,0 +1,95 @@
+import os
+import subprocess
+import sys
+from threading import Event
+
+import pytest
+
+from servo_heartbeat.system import process
+from tests.support.survivors import daemon, eventually, has_daemon, new_mark, running
+
+VARIABLES = {"PATH": os.defpath}
+
+
+@pytest.fixture
+def bash(tmp_path):
+    def run(script, **options):
+        return process.run(["bash", "-c", script], cwd=tmp_path, variables=VARIABLES, **options)
+
+    return run
+
+
+def until_running(mark):
+    return f"until grep -qsz '^{mark}$' /proc/[0-9]*/cmdline; do sleep 0.01; done"
+
+
+def test_a_child_gets_its_folder_and_input_and_none_of_the_environment(bash, tmp_path, monkeypatch):
+    monkeypatch.setenv("INHERITED", "yes")
+
+    finished = bash("pwd; cat; echo ${INHERITED-no} >&2; exit 3", stdin=b"given \xff\n")
+
+    assert finished == process.Finished(3, f"{tmp_path}\ngiven \ufffd\nno\n")
+
+
+def test_a_child_has_no_open_file_of_heartbeats(bash):
+    assert bash("ls /proc/$$/fd; true").output.split() == ["0", "1", "2"]
+
+
+def test_a_signal_and_a_program_that_cannot_start_give_the_codes_of_a_shell(bash, tmp_path):
+    (tmp_path / "plain").touch()
+    missing, plain = (process.run([name], cwd=tmp_path, variables=VARIABLES) for name in ("nil", "./plain"))
+
+    assert (bash("kill -KILL $$").code, missing.code, plain.code) == (137, 127, 126)
+    assert missing.never_started
+    assert missing.output == "nil: No such file or directory\n"
+
+
+def test_of_a_flood_of_output_the_head_and_the_tail_are_kept(bash):
+    output = bash("echo first; yes | head -c 5000000; echo last", stdin=b"unread" * 10**6).output
+
+    assert (output[:6], output[-5:]) == ("first\n", "last\n")
+    assert "bytes left out]" in output
+    assert len(output) < 140_000
+
+
+def test_a_daemon_ends_with_the_command_that_left_it(bash):
+    mark = new_mark()
+
+    finished = bash(f"sleep 600 & {daemon(mark)}; {until_running(mark)}", timeout=30)
+
+    assert (finished.code, finished.timed_out, running(mark)) == (0, False, [])
+
+
+def test_a_time_out_ends_the_whole_tree_and_keeps_the_output(bash):
+    mark = new_mark()
+
+    finished = bash(f"trap '' TERM; echo begun; {daemon(mark)}; sleep 60", timeout=1)
+
+    assert (finished.output, finished.timed_out, running(mark)) == ("begun\n", True, [])
+
+
+def test_a_child_that_is_told_to_stop_gets_its_last_words_and_has_not_timed_out(bash):
+    (stop := Event()).set()
+
+    assert bash("echo farewell; sleep 60", stop=stop) == process.Finished(137, "farewell\n")
+
+
+def test_the_tree_ends_when_heartbeat_is_killed():
+    mark = new_mark()
+    caller = f"""
+from {process.__name__} import run
+run(["bash", "-c", {f"{daemon(mark)}; sleep 60"!r}], cwd="/", variables={VARIABLES})
+"""
+    with subprocess.Popen([sys.executable, "-c", caller]) as heartbeat:
+        had_started = eventually(lambda: has_daemon(mark))
+        heartbeat.kill()
+
+    assert had_started
+    assert eventually(lambda: not running(mark))
+
+
+def test_a_tool_that_is_missing_or_fails_says_why():
+    with pytest.raises(process.ToolError, match="no-such-tool is not installed"):
+        process.call("no-such-tool", variables={})
+    with pytest.raises(process.ToolError, match="its own words"):
+        process.call("sh", "-c", "echo its own words >&2; exit 1", variables={})
