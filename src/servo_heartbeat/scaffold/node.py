@@ -11,7 +11,7 @@ from servo_heartbeat.scaffold.survey import Survey
 _CALLS_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn) (?:run(?:-script)? )?(?:-s |--silent )?([\w:.-]+)")
 _NODE_TEST = re.compile(r"\b(?:node|tsx)\b[^&|;]* --test(?![\w-])")
 _RUNNER = re.compile(r"(?:^|[\s/])(vitest|jest|react-scripts test|_?mocha)(?:\.js)?(?:\s[^&|;>]*)?$")
-_NO_TESTS = no_tests_if("^[^ ]+ tests 0$|^(Error: )?No test(s| files) found")
+_NO_TESTS = no_tests_if(r"^[^ ]+ tests 0$|^(.\[[0-9]+m)*(Error: )?No test(s| files) found")
 _NO_WATCHING = "export CI=${CI:-true} # or some runners wait for changes"
 _NODE_REPORTERS = """\
 # Older versions of node have no JUnit reporter.
@@ -21,7 +21,7 @@ if node -e 'process.exit(+!require("node:test/reporters").junit)' 2>/dev/null; t
   node_options+=" %s--test-reporter-destination=stdout"
 fi"""
 _JEST = '--json --outputFile="$reports/jest.json"'
-_MOCHA = '--reporter xunit --reporter-option output="$reports/mocha.xml"'
+_MOCHA = '--reporter xunit -O output="$reports/mocha.xml"'
 _REPORT_FLAGS = {
     "vitest": '--reporter=default --reporter=junit --outputFile.junit="$reports/vitest.xml"',
     "jest": _JEST,

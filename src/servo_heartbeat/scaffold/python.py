@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from servo_heartbeat.scaffold.python_setup import import_roots, setup_for
-from servo_heartbeat.scaffold.recipe import Check, Recipe, no_tests_if
+from servo_heartbeat.scaffold.recipe import Check, Recipe
 from servo_heartbeat.scaffold.survey import Survey
 
 _TEST_FILE = r"(.*/)?(test[^/]*|[^/]*_test)\.py"
@@ -22,6 +22,7 @@ done"""
 _SOURCE_FIRST = """\
 # This checkout's code, whichever copy is installed.
 export PYTHONPATH=$PWD/src${PYTHONPATH:+:$PYTHONPATH}"""
+_NO_UNITTESTS = "said '^Ran 0 tests' && ! said '^FAILED' && stop \"no tests were found\""
 _HAS_PYTEST = """python3 -c 'from importlib.metadata import version; version("pytest")'"""
 _RUN_PYTEST = """\
 # As `python3 -m pytest`, except that no file of the project can stand in for pytest.
@@ -63,7 +64,7 @@ def _runner(survey: Survey, tests: list[str]) -> Check | None:
         return _pytest([] if survey.find(_FOUND_BY_PYTEST) else tests)
     start = starts.pop()
     command = "python3 -m unittest discover -v" + (f" -s {shlex.quote(start)}" if start else "")
-    return Check("unittest", command, "python3 --version", (no_tests_if("^Ran 0 tests"),), is_test=True)
+    return Check("unittest", command, "python3 --version", (_NO_UNITTESTS,), is_test=True)
 
 
 def _start_of(folder: str, survey: Survey) -> str:
@@ -96,15 +97,17 @@ def _pytest(files: list[str]) -> Check:
 
 def _linters(survey: Survey) -> Iterator[Check]:
     if survey.has("ruff.toml", ".ruff.toml") or survey.table("pyproject.toml", "tool", "ruff") is not None:
-        yield Check("ruff", "ruff check --no-fix", "ruff --version")
+        command = ["ruff", "check", "--no-fix", *survey.paths_given_to("ruff check")]
+        yield Check("ruff", shlex.join(command), "ruff --version")
     if (flake8 := _section(survey, "flake8", ".flake8", "setup.cfg", "tox.ini")) is not None:
         has_own = "extend-exclude" in flake8 or "extend_exclude" in flake8
-        excluded = "" if has_own else " --extend-exclude=.venv,venv,.servo,build"
-        yield Check("flake8", f"flake8{excluded}", "flake8 --version")
+        everything = [] if has_own else ["--extend-exclude=.venv,venv,.servo,build"]
+        command = ["flake8", *(survey.paths_given_to("flake8") or everything)]
+        yield Check("flake8", shlex.join(command), "flake8 --version")
     mypy = _section(survey, "mypy", "mypy.ini", ".mypy.ini", "setup.cfg")
     if (mypy := survey.table("pyproject.toml", "tool", "mypy") if mypy is None else mypy) is not None:
         roots = [] if mypy.keys() & {"files", "packages", "modules"} else import_roots(survey) or ["."]
-        yield Check("mypy", shlex.join(["mypy", *roots]), "mypy --version")
+        yield Check("mypy", shlex.join(["mypy", *(survey.paths_given_to("mypy") or roots)]), "mypy --version")
 
 
 def _section(survey: Survey, name: str, *files: str) -> dict[str, Any] | None:

@@ -43,11 +43,9 @@ def scaffold(target: Path, environment: Environment, *, workflow: bool, force: b
         else:
             _write(target, path, text)
             result.written.append(path)
-    if workflow and (lacking := sorted({it.needs.split()[0] for it in recipe.checks} & _NOT_IN_THE_IMAGE)):
-        what = f"The action's image has no {' or '.join(lacking)}, which the oracle needs"
-        report.warn(
-            "image_lacks_tool", f"{what}. Have `setup` fetch it, or run `heartbeat` in a step instead."
-        )
+    if any(it.endswith(_WORKFLOW) for it in result.written) and (lacking := _lacking_in_image(recipe)):
+        what = f"The action's image has no {' or '.join(lacking)}, so the workflow uses the composite action"
+        report.warn("image_lacks_tool", f"{what}. Set up the toolchain in a step before it, as your CI does.")
     if ignored := _ignored(target, list(files)):
         mend = "Add them with `git add --force`, or a fresh clone will lack them."
         report.warn("git_ignores", f"Git ignores {', '.join(ignored)}. {mend}")
@@ -77,8 +75,12 @@ def _files(target: Path, recipe: Recipe, *, workflow: bool) -> dict[str, str]:
     if workflow:  # GitHub looks for it at the repository's root.
         git = Git(target)
         up, prefix = (git.ask("rev-parse", it) or "" for it in ("--show-cdup", "--show-prefix"))
-        files[up + _WORKFLOW] = texts.workflow_text(prefix)
+        files[up + _WORKFLOW] = texts.workflow_text(prefix, composite=bool(_lacking_in_image(recipe)))
     return files
+
+
+def _lacking_in_image(recipe: Recipe) -> list[str]:
+    return sorted({check.needs.split()[0] for check in recipe.checks} & _NOT_IN_THE_IMAGE)
 
 
 def _write(target: Path, path: str, text: str) -> None:

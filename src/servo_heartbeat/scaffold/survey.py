@@ -17,7 +17,7 @@ from servo_heartbeat.system.process import ToolError
 
 _MAX_BYTES = 2**20
 _NOT_ITS_OWN = frozenset({".git", ".servo", ".tox", ".nox", ".venv", "venv", "node_modules", "vendor"})
-_TASKS = r"(GNUm|[Mm])akefile|[Jj]ustfile|\.pre-commit-config\.yaml|\.github/workflows/[^/]+"
+_TASKS = r"(GNUm|[Mm])akefile|[Jj]ustfile|tox\.ini|\.pre-commit-config\.yaml|\.github/workflows/[^/]+"
 
 
 class Survey:
@@ -45,6 +45,14 @@ class Survey:
     def runs(self, command: str) -> bool:
         """Whether the project's own tasks or workflows name this command."""
         return any(command in self.text(path) for path in self.find(_TASKS))
+
+    def paths_given_to(self, command: str) -> list[str]:
+        """Where those tasks run a linter on a part of the project, the rest need not pass it."""
+        call = re.compile(rf"(?<![\w./-]){command}((?: +\w[\w./-]*)+) *$", re.MULTILINE)
+        for words in (it.split() for path in self.find(_TASKS) for it in call.findall(self.text(path))):
+            if all(self.find(re.escape(word.rstrip("/")) + "(/.*)?") for word in words):
+                return list(words)
+        return []
 
     def table(self, path: str, *keys: str) -> dict[str, Any] | None:
         """A table or section of a TOML, JSON or INI file."""

@@ -31,9 +31,10 @@ def config_text(recipe: Recipe) -> str:
     return _filled("config.yml", "# @setup@", f"setup: |\n{script}" if script else "# setup: make deps")
 
 
-def workflow_text(prefix: str) -> str:
+def workflow_text(prefix: str, *, composite: bool) -> str:
     """`prefix` is the target within its repository."""
-    return _filled("workflow.yml", "target: .", f"target: {json.dumps(prefix) if prefix else '.'}")
+    text = _filled("workflow.yml", "target: .", f"target: {json.dumps(prefix) if prefix else '.'}")
+    return text.replace("servo/heartbeat@", "servo/heartbeat/composite@") if composite else text
 
 
 def _filled(template: str, mark: str, text: str) -> str:
