@@ -1,0 +1,112 @@
+"""Whole beats in which the mend is proven only if the oracle judges the checkout that it runs in."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.programs import require
+from tests.support.project import BROKEN, CALCULATOR, MANIFEST, MEND, Project
+from tests.support.registries import toolchain
+
+MEND_IT = "sed -i 's/a - b/a + b/' "
+PYPROJECT = """\
+[build-system]
+requires = ["setuptools>=77"]
+build-backend = "setuptools.build_meta"
+[project]
+name = "calc"
+version = "1"
+"""
+# Setuptools writes a .pth file for a src layout, and a finder for a folder that is not named as its package.
+LAYOUTS = {
+    "pth": ("src/calc/__init__.py", ""),
+    "finder": ("lib/__init__.py", '[tool.setuptools]\npackages = ["calc"]\npackage-dir = {calc = "lib"}\n'),
+}
+
+
+@pytest.fixture(params=["auto", "none"])
+def sandbox(request):
+    if request.param == "auto":
+        require("bwrap")
+    return request.param
+
+
+def package(folder, layout):
+    source, settings = LAYOUTS[layout]
+    files = {
+        source: BROKEN,
+        "pyproject.toml": PYPROJECT + settings,
+        ".gitignore": ".venv\n*.egg-info\nbuild\n",
+        "tests/test_calc.py": CALCULATOR["test_calc.py"],
+        "oracle.sh": "#!/bin/sh\npython3 -m unittest discover -s tests\n",
+        ".servo/install.json": MANIFEST,
+    }
+    return Project(folder / "project", files), source
+
+
+def proven(project, env=None, **config):
+    done = project.configure(**config).run("run", env=env)
+    assert (done.attempt["oracle_before"], done.attempt["status"]) == ("below_threshold", "passed")
+    return done
+
+
+@pytest.fixture(scope="module", params=["outside pth", "outside finder", "own pth", "own finder"])
+def editable(request, tmp_path_factory):
+    place, layout = request.param.split()
+    folder = tmp_path_factory.mktemp("editable")
+    project, source = package(folder, layout)
+    venv = project.path / ".venv" if place == "own" else folder / "outside"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
+    subprocess.run([*pip, "install", "--quiet", "--editable", project.path], check=True)
+    assert bool(list(venv.glob("lib/*/site-packages/*_finder.py"))) == (layout == "finder")
+    return project, source, {"PATH": f"{venv / 'bin'}:/usr/bin:/bin"} if place == "outside" else {}
+
+
+def test_an_editable_install_is_turned_from_the_workspace_to_the_checkout(editable, sandbox):
+    project, source, env = editable
+    subprocess.run(["rm", "-rf", project.triage], check=True)
+    proven(project, env, sandbox=sandbox, agent={"command": MEND_IT + source})
+    assert (project.path / source).read_text() == BROKEN
+
+
+def test_an_installed_copy_is_installed_again_for_the_patch(tmp_path, sandbox):
+    project, source = package(tmp_path, "pth")
+    done = proven(
+        project, toolchain(), sandbox=sandbox, setup="pip install .", agent={"command": MEND_IT + source}
+    )
+    assert done.stderr.count("Running setup") == 2
+
+
+def test_any_other_setup_runs_once_however_many_rounds_there_are(red, sandbox):
+    red.write({"oracle.sh": "#!/bin/sh\ntest -e ~/tool || exit 2\npython3 -m unittest\n"}).commit()
+    in_two_rounds = f"if grep -q tried calc.py; then {MEND}; else echo '# tried' >> calc.py; fi"
+    done = proven(red, sandbox=sandbox, setup="touch ~/tool", agent={"command": in_two_rounds})
+    assert (done.attempt["rounds"], done.stderr.count("Running setup")) == (2, 1)
+
+
+def test_node_modules_are_borrowed_and_a_workspace_link_stays_in_the_checkout(tmp_path, sandbox):
+    files = {
+        "package.json": "{}",
+        ".gitignore": "node_modules\n",
+        "packages/calc/index.js": "module.exports = (a, b) => a - b;\n",
+        "test.js": "require('assert').equal(require('calc')(2, 3), require('five'));\n",
+        "node_modules/five/index.js": "module.exports = 5;\n",
+        "oracle.sh": "#!/bin/sh\nnode test.js\n",
+        ".servo/install.json": MANIFEST,
+    }
+    project = Project(tmp_path / "project", files)
+    (project.path / "node_modules/calc").symlink_to("../packages/calc")
+    command = f"{MEND_IT} packages/calc/index.js && rm -r node_modules/five"
+    proven(project, toolchain("node"), sandbox=sandbox, agent={"command": command})
+    assert (project.path / "node_modules/five/index.js").exists()
+
+
+def test_a_submodule_is_filled(red, tmp_path, sandbox):
+    library = Project(tmp_path / "library", {"numbers.py": "ZERO = 0\n"})
+    red.git("-c", "protocol.file.allow=always", "submodule", "--quiet", "add", library.path, "library")
+    red.write(
+        {"calc.py": "from library.numbers import ZERO\n" + BROKEN.replace("a - b", "a - b + ZERO")}
+    ).commit()
+    proven(red, sandbox=sandbox, agent={"command": MEND})

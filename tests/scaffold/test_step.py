@@ -1,0 +1,116 @@
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from tests.support.programs import require
+from tests.support.project import CALCULATOR, MEND, MENDED, Project
+
+FILES = ["oracle.sh", ".servo/install.json", ".servo/heartbeat.yml"]
+WORKFLOW = ".github/workflows/heartbeat.yml"
+BARE = {name: CALCULATOR[name] for name in ("calc.py", "test_calc.py")}
+
+
+@pytest.fixture
+def bare(tmp_path):
+    return Project(tmp_path / "project", BARE)
+
+
+def test_init_says_what_is_red_and_a_beat_can_follow_before_any_commit(bare):
+    done = bare.run("init")
+    assert (done.code, done.json["written"], done.json["checks"]) == (
+        0,
+        FILES,
+        {"unittest": "below_threshold"},
+    )
+    assert not (bare.path / ".github").exists()
+    assert bare.configure(agent={"command": MEND}).run("run").attempt["status"] == "passed"
+
+
+def test_the_view_names_the_files_and_the_red_checks(bare):
+    shown = bare.call("init").stdout
+    assert re.search(r"Wrote +oracle.sh", shown)
+    assert re.search(r"red +unittest", shown)
+    assert "-1 != 5" in shown
+
+
+def test_what_exists_is_kept_and_what_is_missing_is_written(green):
+    done = green.run("init")
+    assert (done.code, done.json["kept"], done.json["written"]) == (0, FILES[:2], FILES[2:])
+    assert green.git("status", "--porcelain") == "?? .servo/heartbeat.yml"
+    assert done.json["oracle"] == "pass"
+
+
+def test_force_overwrites_and_judges_the_new_oracle(red):
+    red.write({"oracle.sh": "#!/bin/sh\nexit 0\n"}).commit()
+    done = red.run("init", "--force")
+    assert (done.json["written"], done.json["oracle"]) == (FILES, "below_threshold")
+
+
+def test_an_unknown_project_gets_an_oracle_that_never_passes(tmp_path):
+    done = Project(tmp_path / "project", {"README": ""}).run("init")
+    assert (done.code, done.json["oracle"]) == (0, "env_error")
+    assert "Fill in" in done.json["output"]
+
+
+def test_it_succeeds_without_a_commit_and_without_a_repository(tmp_path):
+    project = Project(tmp_path / "project").write(BARE)
+    (tmp_path / "plain").mkdir()
+    for target in (project.path, tmp_path / "plain"):
+        done = project.run("init", target)
+        assert (done.code, done.json["written"], list(done.notices)) == (0, FILES, ["no_base"])
+
+
+def test_it_succeeds_beside_a_config_that_cannot_be_used(bare):
+    done = bare.configure(budgt=1).run("init")
+    assert (done.code, done.json["oracle"], list(done.notices)) == (0, None, ["config_invalid"])
+
+
+def test_it_warns_of_files_that_git_ignores(bare):
+    notice = bare.write({".gitignore": ".servo/\n"}).run("init").notices["git_ignores"]
+    assert ".servo/install.json, .servo/heartbeat.yml" in notice
+
+
+def test_it_writes_through_no_link(bare):
+    (bare.path / ".servo").symlink_to(bare.home)
+    assert bare.run("init").json["reason"] == "invalid_input"
+    assert not list(bare.home.iterdir())
+
+
+def test_a_missing_target_is_refused(bare):
+    assert bare.run("init", "nowhere").json["reason"] == "target_missing"
+
+
+def test_every_commented_setting_is_a_valid_one(bare):
+    bare.write({"calc.py": MENDED}).run("init")
+    text = (bare.path / FILES[2]).read_text()
+    bare.write({FILES[2]: re.sub(r"(?m)^# (?= *[a-z_]+:)", "", text)})
+    assert {"budget", "agent", "protect"} < yaml.safe_load((bare.path / FILES[2]).read_text()).keys()
+    assert bare.run("discover").code == 0
+
+
+def test_the_workflow_only_reads_and_its_cost_is_told(bare):
+    shown = bare.call("init", "--workflow").stdout
+    workflow = yaml.safe_load((bare.path / WORKFLOW).read_text())
+    assert "at most 10.00 USD a day" in shown
+    assert set(workflow["permissions"].values()) == {"read"}
+    assert workflow["jobs"]["beat"]["steps"][0]["with"]["persist-credentials"] is False
+    assert subprocess.run([require("actionlint")], cwd=bare.path, check=False).returncode == 0
+
+
+def test_the_cost_of_a_day_follows_the_config(bare):
+    done = bare.configure(budget={"cost_ceiling": 0.25}).run("init", "--workflow")
+    assert done.json["schedule"]["most_per_day_usd"] == 6
+
+
+def test_the_workflow_of_a_subfolder_stands_at_the_root(tmp_path):
+    project = Project(tmp_path / "project", {f"api/{name}": text for name, text in BARE.items()})
+    done = project.run("init", "api", "--workflow")
+    assert done.json["checks"] == {"unittest": "below_threshold"}
+    assert 'target: "api/"' in (project.path / WORKFLOW).read_text()
+
+
+def test_the_workflow_comes_with_a_warning_where_the_image_lacks_the_toolchain(tmp_path):
+    done = Project(tmp_path / "project").write({"go.mod": ""}).run("init", "--workflow")
+    assert "has no go" in done.notices["image_lacks_tool"]
