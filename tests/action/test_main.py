@@ -90,7 +90,7 @@ def test_a_bad_input_is_a_refusal_with_its_summary_outputs_and_artifact(
     assert (step.code, step.outputs["exit-code"], step.outputs["reason"]) == (code, "2", "invalid_input")
     assert value in error
     assert value in step.summary
-    assert "servo-triage" in artifacts.finalized
+    assert [name.removesuffix(".triage-only") for name in artifacts.finalized] == ["servo-triage"]
 
 
 def test_foreign_text_gives_the_runner_no_command(green, hub):

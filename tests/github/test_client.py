@@ -119,7 +119,7 @@ def test_a_log_comes_from_storage(hub, github):
 
 def test_of_a_huge_log_only_the_end_is_held(hub, github, monkeypatch):
     chunks = (bytes([letter]) * 2**16 for letter in b"a" * 1000 + b"z")
-    monkeypatch.setattr(storage, "_chunks", lambda _: chunks)
+    monkeypatch.setattr(storage, "_chunks", lambda *_: chunks)
     job = hub.add_run().jobs[0]
     github.repository()  # Imports are not what is measured.
     tracemalloc.start()

@@ -15,17 +15,21 @@ class Step:
         return re.findall(rf"^::{kind}::(.*)", self.log, re.MULTILINE)
 
 
-def run_step(project, inputs=None, env=None):
-    outputs, summary = project.home / "outputs", project.home / "summary"
-    for file in (outputs, summary):
-        file.write_text("")
-    variables = {
+def variables_for(project, inputs=None):
+    for name in ("outputs", "summary"):
+        (project.home / name).write_text("")
+    return {
         "GITHUB_ACTIONS": "true",
         "GITHUB_RUN_ID": "4242",
-        "GITHUB_OUTPUT": str(outputs),
-        "GITHUB_STEP_SUMMARY": str(summary),
+        "GITHUB_WORKFLOW_REF": "example-org/widget/.github/workflows/heartbeat.yml@refs/heads/main",
+        "GITHUB_OUTPUT": str(project.home / "outputs"),
+        "GITHUB_STEP_SUMMARY": str(project.home / "summary"),
         **{f"INPUT_{name.upper()}": value for name, value in (inputs or {}).items()},
     }
-    done = project.call(program="heartbeat-action", env=variables | (env or {}))
-    values = re.findall(r"^([\w-]+)<<(\S+)\n(.*?)\n\2$", outputs.read_text(), re.MULTILINE | re.DOTALL)
-    return Step(done.code, done.stdout, {name: value for name, _, value in values}, summary.read_text())
+
+
+def run_step(project, inputs=None, env=None):
+    done = project.call(program="heartbeat-action", env=variables_for(project, inputs) | (env or {}))
+    outputs, summary = ((project.home / name).read_text() for name in ("outputs", "summary"))
+    values = re.findall(r"^([\w-]+)<<(\S+)\n(.*?)\n\2$", outputs, re.MULTILINE | re.DOTALL)
+    return Step(done.code, done.stdout, {name: value for name, _, value in values}, summary)

@@ -24,6 +24,7 @@ KEYS = ("github-token", "anthropic-api-key", "openai-api-key")
 class Inputs(Struct, frozen=True, kw_only=True):
     call: Call
     variables: dict[str, str]  # those that inputs replace
+    restore_state: bool
     upload_artifact: bool
     artifact_name: str
     retention_days: int
@@ -42,7 +43,6 @@ def read_inputs() -> Inputs:
             faults.append(Refusal(Reason.INVALID_INPUT, f"the input {name} is {text(name)!r}", str(mend)))
             return default
 
-    read("restore-state", values.switch, default=True)
     return Inputs(
         call=Call(
             verb=read("mode", values.one_of(Verb), Verb.RUN),
@@ -54,6 +54,7 @@ def read_inputs() -> Inputs:
             reopen=_ids("reopen"),
         ),
         variables={variable: text(name) for name, variable in _VARIABLES.items()},
+        restore_state=read("restore-state", values.switch, default=True),
         upload_artifact=read("upload-artifact", values.switch, default=True),
         artifact_name=read("artifact-name", _artifact_name, "servo-triage"),
         retention_days=read("retention-days", values.count, 14),

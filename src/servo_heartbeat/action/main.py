@@ -2,19 +2,26 @@
 
 import logging
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 from actions_toolkit import core
 
 from servo_heartbeat.action.inputs import KEYS, Inputs, read_inputs, text
 from servo_heartbeat.action.outputs import annotate, set_outputs, write_summary
+from servo_heartbeat.action.uploads import Uploads, uploads_for
 from servo_heartbeat.beat.beat import beat
 from servo_heartbeat.beat.frame import Result, refused
 from servo_heartbeat.beat.trouble import as_refusal
-from servo_heartbeat.memory.artifact import ArtifactError, upload_artifact
+from servo_heartbeat.memory.across_runs import AcrossRuns, Keeping
+from servo_heartbeat.memory.artifact import ArtifactError
+from servo_heartbeat.memory.lineage import Subject
+from servo_heartbeat.memory.names import triage_only_name
+from servo_heartbeat.memory.protocol import Disk
+from servo_heartbeat.memory.pruning import prune
 from servo_heartbeat.records.refusals import Refusal
 from servo_heartbeat.records.secrets import Secrets
-from servo_heartbeat.records.settings import Runner
+from servo_heartbeat.records.settings import Environment, Runner
 from servo_heartbeat.render.escape import plain
 from servo_heartbeat.render.log import log_to
 from servo_heartbeat.system.environment import read_environment, read_runner, read_secrets
@@ -38,32 +45,51 @@ def _step(secrets: Secrets) -> int:
     for key in filter(None, map(text, KEYS)):
         core.set_secret(key)
     inputs, runner = read_inputs(), read_runner() or Runner()
-    result = _beat(inputs, secrets)
-    artifact_id = _upload(result, inputs, runner)
+    uploads = uploads_for(runner, inputs.artifact_name)
+    result, name = _beat(inputs, runner, secrets, uploads)
+    saved_as = _save(result, name, inputs, uploads)
+    set_outputs(result, uploads.outputs)
     report = result.report
+    if uploads.awaits_claim and not report.exit_code:
+        report.notices = [notice for notice in report.notices if notice.code == "charged_in_full"]
+        report.source_causes = {}  # The second stage will say all of this again.
+    else:
+        write_summary(result, runner, saved_as, secrets)
     annotate(report, secrets)
-    write_summary(result, runner, inputs.artifact_name if artifact_id is not None else None, secrets)
-    set_outputs(result, artifact_id)
     if report.exit_code:
         print(plain(secrets.redact(f"{report.message}\n{report.recovery}")), file=sys.stderr)
     return report.exit_code if inputs.fail_on_refusal else 0
 
 
-def _beat(inputs: Inputs, secrets: Secrets) -> Result:
+def _beat(inputs: Inputs, runner: Runner, secrets: Secrets, uploads: Uploads) -> tuple[Result, str]:
+    """The result, and the name that its state is to be saved under."""
     try:
-        if inputs.fault:
-            raise inputs.fault
-        return beat(inputs.call, read_environment(secrets, **inputs.variables))
+        environment = read_environment(secrets, **inputs.variables)
     except Refusal as refusal:
-        return refused(inputs.call, secrets, refusal)
+        return refused(inputs.call, secrets, Disk(), refusal), triage_only_name(inputs.artifact_name)
+    memory = AcrossRuns(_keeping(inputs, environment), runner, environment, uploads.claim)
+    if inputs.fault:
+        return refused(inputs.call, secrets, memory, inputs.fault), memory.artifact_name
+    return beat(inputs.call, environment, memory), memory.artifact_name
 
 
-def _upload(result: Result, inputs: Inputs, runner: Runner) -> int | None:
+def _keeping(inputs: Inputs, environment: Environment) -> Keeping:
+    target, workspace = inputs.call.target.resolve(), Path.cwd()
+    within = target.relative_to(workspace) if target.is_relative_to(workspace) else Path()
+    return Keeping(
+        name=inputs.artifact_name,
+        subject=Subject(environment.github.repository, str(within)),
+        restores=inputs.restore_state,
+        saves=inputs.upload_artifact,
+    )
+
+
+def _save(result: Result, name: str, inputs: Inputs, uploads: Uploads) -> str | None:
     if not (inputs.upload_artifact and result.folder):
         return None
-    days = min(inputs.retention_days, runner.longest_retention or inputs.retention_days)
+    prune(result.folder, result.findings)
     try:
-        return upload_artifact(runner, inputs.artifact_name, result.folder.path, days)
+        return uploads.save(name, result.folder.path, inputs.retention_days)
     except ArtifactError as error:
         result.report.warn("artifact_not_saved", f"The artifact was not saved: {error}")
         return None

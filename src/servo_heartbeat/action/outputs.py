@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Mapping
 
 from actions_toolkit import core
 
@@ -44,7 +45,7 @@ def _download(runner: Runner, artifact: str) -> str:
     return f'd=$(mktemp -d) && {fetch} --dir "$d"\n{copy}'
 
 
-def set_outputs(result: Result, artifact_id: int | None) -> None:
+def set_outputs(result: Result, of_uploads: Mapping[str, object]) -> None:
     report, folder = result.report, result.folder
     outputs = {
         "exit-code": report.exit_code,
@@ -56,8 +57,9 @@ def set_outputs(result: Result, artifact_id: int | None) -> None:
         "halted-by-budget": report.halted_by_budget,
         # Relative, as the workspace has another path outside the container.
         "report": os.path.relpath(folder.path / REPORT) if folder else None,
-        "artifact-id": artifact_id,
+        "artifact-id": None,
         "matrix": None,
+        **of_uploads,
     }
     for name, value in outputs.items():
         core.set_output(name, value)

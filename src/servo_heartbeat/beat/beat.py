@@ -1,4 +1,4 @@
-"""One beat: discover, triage, dispatch. `frame` holds the lock around it, and reports and saves after it."""
+"""One beat: discover, triage, dispatch. Its frame restores before it, and reports and saves after."""
 
 from functools import partial
 
@@ -14,23 +14,24 @@ from servo_heartbeat.github.access import find_access
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.inbox.folder import DISCOVERY
 from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.memory.protocol import Memory
 from servo_heartbeat.records.findings import Discovery
 from servo_heartbeat.records.report import Limit, Report
 from servo_heartbeat.records.settings import Call, Environment, Limits, Verb
 
 
-def beat(call: Call, environment: Environment) -> Result:
+def beat(call: Call, environment: Environment, memory: Memory) -> Result:
     """Never raises: whatever goes wrong is in the report."""
-    return framed(call, environment.secrets, partial(_beat, call, environment))
+    return framed(call, environment.secrets, memory, partial(_beat, call, environment, memory))
 
 
-def _beat(call: Call, environment: Environment, inbox: Inbox, report: Report) -> None:
+def _beat(call: Call, environment: Environment, memory: Memory, inbox: Inbox, report: Report) -> None:
     folder = inbox.folder
     config = load_config(folder.target, call.overrides, environment, report.warn)
     access = find_access(folder.target, environment)
     github, report.repository = (GitHub(access), access.repository) if access else (None, None)
 
-    if call.verb is not Verb.DISPATCH:
+    if call.verb is not Verb.DISPATCH or memory.only_triages:
         folder.save(DISCOVERY, discover(inbox, github, config, environment, report))
     for prefix in call.skip:
         skip(inbox, prefix)
@@ -43,7 +44,7 @@ def _beat(call: Call, environment: Environment, inbox: Inbox, report: Report) ->
     budget = _budget(call.verb, config.budget, Ledger(folder.ledger), report)
     try:
         inbox.save_changes()
-        dispatch(Shift(call, config, environment, inbox, discovery, github, budget, report))
+        dispatch(Shift(call, config, environment, inbox, discovery, github, budget, memory, report))
     finally:
         report.spent_usd, report.daily_spent_usd = budget.spent, budget.spent_today
 

@@ -10,6 +10,7 @@ from servo_heartbeat.beat.by_hand import write_page
 from servo_heartbeat.beat.trouble import as_refusal
 from servo_heartbeat.inbox.folder import REPORT, LockContended, TriageFolder, patch_name
 from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.memory.protocol import Memory
 from servo_heartbeat.records.clock import now, stamp
 from servo_heartbeat.records.findings import Finding, Source, Status
 from servo_heartbeat.records.refusals import Refusal
@@ -27,7 +28,7 @@ class Result(Struct):
     folder: TriageFolder | None = None  # set if this beat held the lock on it
 
 
-def framed(call: Call, secrets: Secrets, work: Callable[[Inbox, Report], None]) -> Result:
+def framed(call: Call, secrets: Secrets, memory: Memory, work: Callable[[Inbox, Report], None]) -> Result:
     started = now()
     run_id = f"{started:%Y%m%dT%H%M%S}-{token_hex(4)}"
     report = Report(verb=call.verb, run_id=run_id, started_at=stamp(started), dry_run=call.dry_run)
@@ -35,7 +36,7 @@ def framed(call: Call, secrets: Secrets, work: Callable[[Inbox, Report], None]) 
     with _reported_in(report), (folder := TriageFolder(call.target, secrets)).locked():
         result.folder = folder
         with _reported_in(report):
-            inbox = Inbox(folder)
+            inbox = memory.restore(folder, report)
             if inbox.damage:
                 report.warn("inbox_damaged", inbox.damage)
             work(inbox, report)
@@ -49,9 +50,9 @@ def framed(call: Call, secrets: Secrets, work: Callable[[Inbox, Report], None]) 
     return result
 
 
-def refused(call: Call, secrets: Secrets, refusal: Refusal) -> Result:
+def refused(call: Call, secrets: Secrets, memory: Memory, refusal: Refusal) -> Result:
     """The result of a beat that its door could not even start."""
-    return framed(call, secrets, lambda _, report: report.refuse(refusal))
+    return framed(call, secrets, memory, lambda _, report: report.refuse(refusal))
 
 
 @contextmanager

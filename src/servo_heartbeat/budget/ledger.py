@@ -64,7 +64,13 @@ class Ledger:
         return sum((entry.usd for entry in of_run if finding_id in (None, entry.finding_id)), Decimal(0))
 
     def reserve(self, run_id: str, finding_id: str, usd: Decimal) -> Entry:
-        entry = Entry(uuid.uuid4().hex, clock.now(), run_id, finding_id, State.RESERVED, usd)
+        return self._enter(Entry(uuid.uuid4().hex, clock.now(), run_id, finding_id, State.RESERVED, usd))
+
+    def charge(self, key: str, at: datetime, run_id: str, usd: Decimal) -> None:
+        """Enters what a run that saved no ledger may have spent. The same key is charged once."""
+        self._enter(Entry(key, at, run_id, "", State.SETTLED, usd))
+
+    def _enter(self, entry: Entry) -> Entry:
         with self._lock:
             self._write(entry)
             self._entries[entry.id] = entry

@@ -6,6 +6,7 @@ from servo_heartbeat.beat.beat import beat
 from servo_heartbeat.beat.frame import Result
 from servo_heartbeat.cli.screen import Screen
 from servo_heartbeat.demo.sample import make_sample, without_accounts
+from servo_heartbeat.memory.protocol import Disk
 from servo_heartbeat.records.settings import OVERRIDES, Call, Verb
 from servo_heartbeat.render.terminal import beat_view
 from servo_heartbeat.system.environment import read_environment
@@ -13,7 +14,7 @@ from servo_heartbeat.system.environment import read_environment
 
 def discover(arguments: Namespace, screen: Screen) -> int:
     call = Call(verb=Verb.DISCOVER, target=arguments.target)
-    return _show(beat(call, read_environment(screen.secrets)), screen)
+    return _show(beat(call, read_environment(screen.secrets), Disk()), screen)
 
 
 def run(arguments: Namespace, screen: Screen) -> int:
@@ -26,7 +27,7 @@ def run(arguments: Namespace, screen: Screen) -> int:
         base=arguments.base,
         dry_run=arguments.dry_run,
     )
-    return _show(beat(call, read_environment(screen.secrets)), screen)
+    return _show(beat(call, read_environment(screen.secrets), Disk()), screen)
 
 
 dispatch = run
@@ -37,7 +38,9 @@ def demo(arguments: Namespace, screen: Screen) -> int:
     screen.tell(
         f"Made a small shop with a bug in {sample}.\nIts agent is `ruff check --fix`, which is free.\n"
     )
-    result = beat(Call(verb=Verb.RUN, target=sample), without_accounts(read_environment(screen.secrets)))
+    result = beat(
+        Call(verb=Verb.RUN, target=sample), without_accounts(read_environment(screen.secrets)), Disk()
+    )
     exit_code = _show(result, screen)
     screen.tell(f"\nThe paths above are in {sample}. Go there and try `heartbeat status`.")
     return exit_code

@@ -16,6 +16,10 @@ log = logging.getLogger(__name__)
 
 _LINES_SHOWN = 12
 _CHARACTERS_SHOWN = 1500
+_IN_THE_IMAGE = (
+    "The Docker action has Python, git and make, and none of the job's tools. Install what is missing with "
+    "`setup` in .servo/heartbeat.yml, or use servo/heartbeat/composite@v1, which runs on the job's toolchain."
+)
 
 
 class Baseline(Struct, frozen=True):
@@ -36,17 +40,18 @@ def baseline_of(commit: str, oracle: Oracle, judge: Judge, shift: Shift) -> Base
     if known and known.key == key and not (known.verdict.is_green and has_new_failure):
         return known
     log.info("Running the oracle on the base")
-    verdict, is_flaky = _verdict(judge), False
+    verdict, is_flaky = _verdict(judge, shift), False
     if not verdict.is_green:
         log.info("The base is red. Running the oracle again, to be sure")
-        is_flaky = _verdict(judge).is_green
+        is_flaky = _verdict(judge, shift).is_green
     folder.save(BASELINE, baseline := Baseline(key, verdict, is_flaky))
     return baseline
 
 
-def _verdict(judge: Judge) -> Verdict:
+def _verdict(judge: Judge, shift: Shift) -> Verdict:
     verdict = judge.examine()
     if verdict.status is OracleStatus.BROKEN:
         last_words = "\n".join(verdict.output.splitlines()[-_LINES_SHOWN:])[-_CHARACTERS_SHOWN:]
-        raise Refusal(Reason.ORACLE_ENV_ERROR, f"the oracle could not judge the base:\n{last_words}")
+        mend = _IN_THE_IMAGE if shift.environment.sandbox_user else None
+        raise Refusal(Reason.ORACLE_ENV_ERROR, f"the oracle could not judge the base:\n{last_words}", mend)
     return verdict

@@ -1,14 +1,17 @@
 """What dispatch is given, and what it has at hand once it has a base."""
 
+from decimal import Decimal
+
 from msgspec import Struct
 
 from servo_heartbeat.budget.allowance import Budget
 from servo_heartbeat.checkout.workshop import Workshop
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.memory.protocol import Memory
 from servo_heartbeat.proof.judge import Judge
 from servo_heartbeat.records.findings import Discovery
-from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.report import Limit, Report
 from servo_heartbeat.records.settings import Call, Config, Environment
 from servo_heartbeat.records.verdicts import Verdict
 
@@ -21,7 +24,14 @@ class Shift(Struct, frozen=True):
     discovery: Discovery
     github: GitHub | None
     budget: Budget
+    memory: Memory
     report: Report
+
+    @property
+    def most_it_can_spend(self) -> Decimal:
+        limits = self.config.budget
+        ceilings = limits.max_candidates if self.budget.scope is Limit.CANDIDATE else 1
+        return min(limits.cost_ceiling * ceilings, limits.daily_ceiling)
 
 
 class Bench(Struct, frozen=True):

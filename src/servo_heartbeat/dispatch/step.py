@@ -31,6 +31,9 @@ _SPARE_CANDIDATES = 20  # to stand in for issues that fail their trust check; ea
 def dispatch(shift: Shift) -> None:
     inbox, config, report = shift.inbox, shift.config, shift.report
     check_in_place(inbox.folder.target)
+    if shift.memory.only_triages:
+        return
+    shift.memory.charge_debts(shift.budget.ledger, shift.most_it_can_spend)
     chosen = inbox.find(shift.call.finding).finding_id if shift.call.finding else None
     _charge_killed_attempts(shift)
     base = _base(shift)
@@ -132,12 +135,14 @@ def _work_through(planned: list[Finding], bench: Bench, shift: Shift) -> None:
                 "trust_unconfirmed", f"Issues wait, as their authors' rights cannot be checked. {error}"
             )
             return
-        if brief:
-            _prepare(agent, shift)
-            attempt(brief, agent, bench, shift)
-        else:
+        if brief is None:
             planned.remove(finding)
             _announce(planned, shift)
+            continue
+        _prepare(agent, shift)
+        if not shift.memory.may_spend(shift.most_it_can_spend):
+            return
+        attempt(brief, agent, bench, shift)
 
 
 def _agent(shift: Shift) -> Agent | None:

@@ -33,6 +33,7 @@ _ALERTS = {
         "`setup` in .servo/heartbeat.yml can supply what it lacks.",
     ),
 }
+_ALERT_IDS = frozenset(digest("health", code) for code in _ALERTS)
 
 
 def needs_verdict(findings: Iterable[Finding], discovery: Discovery) -> bool:
@@ -47,7 +48,7 @@ def _hangs_on_verdict(finding: Finding) -> bool:
         finding.is_candidate
         or is_held(finding)
         or has_patch
-        or finding.source in (Source.ORACLE, Source.HEALTH)
+        or finding.finding_id in (_ORACLE_FINDING, *_ALERT_IDS)
     )
 
 
@@ -62,7 +63,8 @@ def read_base(
         it.source is Source.ORACLE and it.attempts for it in findings
     )
     red = (_red_base(baseline.verdict, commit),) if is_kept or not sighted else ()
-    return Reading(Source.HEALTH, (_health(alert, commit),) if alert else ()), Reading(Source.ORACLE, red)
+    health = Reading(Source.HEALTH, (_health(alert, commit),) if alert else (), scope=_ALERT_IDS)
+    return health, Reading(Source.ORACLE, red)
 
 
 def _alert(

@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from servo_heartbeat.github.errors import GitHubError, NotFound
 from servo_heartbeat.github.replies import (
+    Artifact,
+    ArtifactPage,
     Comment,
     Issue,
     IssueEvent,
@@ -22,7 +24,7 @@ from servo_heartbeat.github.replies import (
     Workflow,
     WorkflowPage,
 )
-from servo_heartbeat.github.storage import download_tail
+from servo_heartbeat.github.storage import download, download_tail
 from servo_heartbeat.github.transport import Reply, Transport
 from servo_heartbeat.records.settings import GitHubAccess
 
@@ -34,6 +36,8 @@ query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } }
 }"""
 
+_MAX_ARTIFACT_PAGES = 100
+_ORDER_SHOWN_BY = 20
 _ACTIONS = "actions: read"
 _CONTENTS = "contents: read"
 _ISSUES = "issues: read"
@@ -91,6 +95,25 @@ class GitHub:
             if workflow_id is None or found.holds_newest:
                 break
         return found
+
+    def run(self, run_id: int) -> Run:
+        return self._transport.get(f"{self._root}/actions/runs/{run_id}", _ACTIONS).decode(Run)
+
+    def artifacts(self, name: str) -> Iterator[Artifact]:
+        """Newest first. GitHub promises no order, so pages are read lazily only while they show that one."""
+        held: list[Artifact] = []
+        for reply in self._pages("/actions/artifacts", _ACTIONS, {"name": name}, _MAX_ARTIFACT_PAGES):
+            held += reply.decode(ArtifactPage).artifacts
+            times = [artifact.created_at for artifact in held]
+            if reply.next_url is None or (
+                len(held) >= _ORDER_SHOWN_BY and times == sorted(times, reverse=True)
+            ):
+                yield from sorted(held, key=lambda artifact: artifact.age_order, reverse=True)
+                held = []
+
+    def download_artifact(self, artifact_id: int, most_bytes: int) -> bytes:
+        reply = self._transport.get_redirect(f"{self._root}/actions/artifacts/{artifact_id}/zip", _ACTIONS)
+        return download(reply.headers.get("location", ""), most_bytes)
 
     def failed_jobs(self, run_id: int) -> list[Job]:
         """Those of the run's latest attempt, by name."""

@@ -44,6 +44,7 @@ class Run(Struct, frozen=True):
     head_branch: str | None = None
     conclusion: str | None = None
     run_attempt: int = 1
+    updated_at: Moment | None = None
     repository: RepositoryId | None = None
     head_repository: RepositoryId | None = None  # null once a fork is deleted
 
@@ -59,10 +60,54 @@ class Run(Struct, frozen=True):
     def is_from_fork(self) -> bool:
         return self.head_repository != self.repository
 
+    @property
+    def has_run(self) -> bool:
+        return self.conclusion not in ("skipped", "startup_failure", "action_required")
+
+    @property
+    def last_active(self) -> datetime:
+        return self.updated_at or self.created_at
+
+    @property
+    def workflow_path(self) -> str:
+        return self.path.partition("@")[0]
+
 
 class RunPage(Struct, frozen=True):
     workflow_runs: list[Run]
     total_count: int = 0
+
+
+class ArtifactRun(Struct, frozen=True):
+    id: int
+    repository_id: int | None = None
+    head_repository_id: int | None = None
+    head_branch: str | None = None
+
+    def is_on(self, branch: str | None) -> bool:
+        """A fork's branch can have the same name."""
+        return self.head_branch == branch and self.head_repository_id == self.repository_id
+
+
+class Artifact(Struct, frozen=True):
+    id: int
+    name: str
+    created_at: Moment
+    size_in_bytes: int = 0
+    expired: bool = False
+    workflow_run: ArtifactRun | None = None
+
+    @property
+    def run_id(self) -> int:
+        return self.workflow_run.id if self.workflow_run else 0
+
+    @property
+    def age_order(self) -> tuple[datetime, int]:
+        return self.created_at, self.id
+
+
+class ArtifactPage(Struct, frozen=True):
+    artifacts: list[Artifact]
 
 
 class Step(Struct, frozen=True):

@@ -11,16 +11,20 @@ _MAX_DOWNLOAD_SECONDS = 60
 _CHUNK_BYTES = 2**16
 
 
+def download(url: str, most_bytes: int) -> bytes:
+    return b"".join(_chunks(url, most_bytes))
+
+
 def download_tail(url: str, size: int) -> bytes:
     """The last `size` bytes, holding little more than that in memory."""
     tail = bytearray()
-    for chunk in _chunks(url):
+    for chunk in _chunks(url, MAX_DOWNLOAD_BYTES):
         tail += chunk
         del tail[:-size]
     return bytes(tail)
 
 
-def _chunks(url: str) -> Iterator[bytes]:
+def _chunks(url: str, most_bytes: int) -> Iterator[bytes]:
     import requests
 
     deadline = time.monotonic() + _MAX_DOWNLOAD_SECONDS
@@ -33,8 +37,10 @@ def _chunks(url: str) -> Iterator[bytes]:
                 raise kind(f"GitHub's storage answered HTTP {reply.status_code}.")
             for chunk in reply.iter_content(_CHUNK_BYTES):
                 received += len(chunk)
-                if received > MAX_DOWNLOAD_BYTES or time.monotonic() > deadline:
-                    raise TooLarge("A download from GitHub's storage is too large or too slow.")
+                if received > most_bytes:
+                    raise TooLarge("A download from GitHub's storage is too large.")
+                if time.monotonic() > deadline:
+                    raise GitHubError("A download from GitHub's storage is too slow.")
                 yield chunk
     except (OSError, ValueError) as error:
         raise GitHubError("GitHub's storage is unreachable. Check the network.") from error

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +13,7 @@ from servo_heartbeat.records.encoding import to_json
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.records.report import LOCK_CONTENDED
 from servo_heartbeat.records.secrets import Secrets
-from servo_heartbeat.system.files import make_self_ignoring, write_atomically
+from servo_heartbeat.system.files import make_self_ignoring, remove_tree, write_atomically
 from servo_heartbeat.system.ownership import give_back
 
 TRIAGE = ".servo/triage"
@@ -22,6 +22,8 @@ DISCOVERY = "discovery.json"
 BASELINE = "baseline.json"
 
 _Record = TypeVar("_Record")
+_LOCK = ".inbox.lock"
+_OWN_FILES = (_LOCK, ".gitignore")  # of this copy of the folder, and no part of the state
 _PER_FINDING = {"patches": ".patch", "attempts": ".json", "transcripts": ".txt"}
 
 
@@ -45,7 +47,7 @@ class TriageFolder:
         """The lock is servo's, so the two never write at once. The kernel frees it after a kill."""
         with self._writing():
             make_self_ignoring(self.path, within=self.target)
-            lock = os.open(self.path / ".inbox.lock", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
+            lock = os.open(self.path / _LOCK, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
         try:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -83,6 +85,15 @@ class TriageFolder:
             return msgspec.json.decode(self.read(name) or b"", type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return None
+
+    def replace_with(self, files: Mapping[str, bytes]) -> None:
+        with self._writing():
+            for entry in self.path.iterdir():
+                if entry.name not in _OWN_FILES:
+                    remove_tree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+        for name, content in files.items():
+            if name.partition("/")[0] not in _OWN_FILES:
+                self.write(name, content)
 
     def prune(self, finding_ids: Collection[str]) -> None:
         """Removes the files of findings that have left the inbox."""

@@ -132,6 +132,8 @@ class Reading(Struct, frozen=True):
     cause: str | None = None
     # Ids on which the source said nothing either way, such as a workflow with only cancelled runs.
     undecided: frozenset[str] = frozenset()
+    # The ids that it speaks for, where several readers share a source. None is all of them.
+    scope: frozenset[str] | None = None
 
 
 class Discovery(Struct, frozen=True):

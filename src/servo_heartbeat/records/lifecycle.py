@@ -38,7 +38,10 @@ def reconcile(findings: Mapping[str, Finding], reading: Reading, now: datetime) 
         return after
     still_there = reading.undecided | {sighting.finding_id for sighting in reading.sightings}
     for finding_id, finding in findings.items():
-        if finding.source is reading.source and finding_id not in still_there:
+        is_spoken_for = finding.source is reading.source and (
+            reading.scope is None or finding_id in reading.scope
+        )
+        if is_spoken_for and finding_id not in still_there:
             if kept := _gone(finding, today, expiry):
                 after[finding_id] = kept
             else:

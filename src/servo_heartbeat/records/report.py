@@ -90,6 +90,7 @@ class Report(Struct, kw_only=True):
     started_at: str
     dry_run: bool = False
     repository: str | None = None
+    state: str | None = None  # where the state came from, on a runner
     spent_usd: Decimal = Decimal(0)
     ceiling_usd: Decimal = Decimal(0)  # per candidate for `dispatch`, per beat for `run`
     daily_spent_usd: Decimal = Decimal(0)

@@ -83,16 +83,34 @@ class GitHubAccess(Struct, frozen=True):
         return f"GitHubAccess({self.api_url!r}, {self.repository!r})"
 
 
+class Stage(StrEnum):
+    """The composite action runs the beat twice where a claim must be uploaded in between."""
+
+    FIRST = "first"
+    SECOND = "second"
+
+
 class Runner(Struct, frozen=True, kw_only=True):
     """The GitHub Actions job that heartbeat runs in."""
 
+    repository: str | None = None  # the workflow's own, which keeps the artifacts
     run_id: str | None = None
+    run_attempt: int = 1
+    job: str | None = None
+    event: str | None = None
+    ref: str | None = None
+    temp: Path | None = None
     workflow_path: str | None = None  # such as .github/workflows/heartbeat.yml
     summary_file: Path | None = None
     results_url: str | None = None
     runtime_token: str | None = None
     longest_retention: int | None = None  # days, by the repository's settings
     under_act: bool = False
+    stage: Stage | None = None
+    has_claimed: bool = False
+
+    def retention(self, days: int) -> int:
+        return min(days, self.longest_retention or days)
 
     def __repr__(self) -> str:
         return f"Runner({self.run_id!r})"

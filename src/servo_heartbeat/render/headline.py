@@ -93,6 +93,10 @@ def _halt(report: Report) -> News:
 def _of_the_queue(report: Report, groups: Groups) -> Iterator[News]:
     codes = {notice.code for notice in report.notices}
     waiting = counted(len(groups.queued), "finding is", "findings are")
+    if "only_triages" in codes:
+        yield News(Tone.ATTENTION, "This beat only triaged", "Read why under Notices. Nothing was spent.")
+    if "claim_failed" in codes:
+        yield News(Tone.ATTENTION, "Nothing was spent, as no claim could be saved", "Read why under Notices.")
     if "no_agent" in codes:
         step = "Give heartbeat an Anthropic or OpenAI key, or set `agent.command` in `.servo/heartbeat.yml`."
         yield News(Tone.ATTENTION, "There is no agent to work on the queue", step)

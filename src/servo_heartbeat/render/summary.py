@@ -38,6 +38,7 @@ def summary(
             *section("Needs a person", findings_table(for_a_person, _ROWS)),
             *section("Queue", _queue(report, groups.queued)),
             *section("Sources", _sources(report)),
+            *section("State", [inline(report.state, _PROSE)] if report.state else []),
             *section("Notices", _notices(report)),
             _footer(report, findings),
         ]

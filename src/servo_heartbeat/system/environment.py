@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.records.secrets import Secrets
-from servo_heartbeat.records.settings import Environment, GitHubAccess, Provider, Runner
+from servo_heartbeat.records.settings import Environment, GitHubAccess, Provider, Runner, Stage
 
 _CRITICAL_LABELS = "security,critical,data-loss,dataloss,vulnerability,p0"
 _KEYS = ("GITHUB_TOKEN", "GH_TOKEN", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "ACTIONS_RUNTIME_TOKEN")
@@ -58,13 +58,23 @@ def read_runner() -> Runner | None:
     if variables.get("GITHUB_ACTIONS") != "true":
         return None
     workflow = re.search(r"\.github/workflows/[^@]+", variables.get("GITHUB_WORKFLOW_REF", ""))
-    summary = variables.get("GITHUB_STEP_SUMMARY")
-    retention = variables.get("GITHUB_RETENTION_DAYS", "")
+    paths = {
+        name: Path(variables[name]) for name in ("GITHUB_STEP_SUMMARY", "RUNNER_TEMP") if name in variables
+    }
+    numbers = {name: int(value) for name, value in variables.items() if re.fullmatch(r"[0-9]{1,9}", value)}
     return Runner(
-        longest_retention=int(retention) if retention.isdecimal() else None,
+        repository=variables.get("GITHUB_REPOSITORY"),
         run_id=variables.get("GITHUB_RUN_ID"),
+        run_attempt=numbers.get("GITHUB_RUN_ATTEMPT", 1),
+        job=variables.get("GITHUB_JOB"),
+        event=variables.get("GITHUB_EVENT_NAME"),
+        ref=variables.get("GITHUB_REF"),
+        temp=paths.get("RUNNER_TEMP"),
+        longest_retention=numbers.get("GITHUB_RETENTION_DAYS"),
+        stage=next((stage for stage in Stage if stage == variables.get("HEARTBEAT_STAGE")), None),
+        has_claimed=variables.get("HEARTBEAT_CLAIMED") == "true",
         workflow_path=workflow[0] if workflow else None,
-        summary_file=Path(summary) if summary else None,
+        summary_file=paths.get("GITHUB_STEP_SUMMARY"),
         results_url=variables.get("ACTIONS_RESULTS_URL"),
         runtime_token=variables.get("ACTIONS_RUNTIME_TOKEN"),
         under_act=variables.get("ACT") == "true",

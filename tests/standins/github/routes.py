@@ -60,6 +60,22 @@ def download_log(hub, request, job_id):
     return Answer(302, headers={"Location": f"{hub.storage_url}/logs/{job_id}"})
 
 
+def get_run(hub, request, run_id):
+    return Answer(200, _run(hub, next(run for run in hub.runs if run.id == int(run_id))))
+
+
+def list_artifacts(hub, request):
+    ordered = hub.artifacts if hub.oldest_first else reversed(hub.artifacts)
+    named = [each for each in ordered if request.query.get("name") in (None, each.name)]
+    return _page(hub, request, [_artifact(each) for each in named], "artifacts")
+
+
+def download_artifact(hub, request, artifact_id, archive_format):
+    if next(each for each in hub.artifacts if each.id == int(artifact_id)).expired:
+        return error(410, "Gone")
+    return Answer(302, headers={"Location": f"{hub.storage_url}/artifacts/{artifact_id}"})
+
+
 def list_issues(hub, request):
     state = request.query.get("state", "open")
     states = ("open", "closed") if state == "all" else (state,)
@@ -106,6 +122,9 @@ ROUTES = {
     "actions/list-workflow-runs": list_runs,
     "actions/list-jobs-for-workflow-run": list_jobs,
     "actions/download-job-logs-for-workflow-run": download_log,
+    "actions/get-workflow-run": get_run,
+    "actions/list-artifacts-for-repo": list_artifacts,
+    "actions/download-artifact": download_artifact,
     "issues/list-for-repo": list_issues,
     "issues/get": get_issue,
     "issues/list-events": list_events,
@@ -138,9 +157,28 @@ def _run(hub, run):
         "head_branch": run.branch,
         "run_attempt": run.attempt,
         "created_at": run.created_at,
+        "updated_at": run.created_at,
         "html_url": f"https://github.com/{hub.repository}/actions/runs/{run.id}",
         "repository": {"id": REPOSITORY_ID},
         "head_repository": {"id": FORK_ID if run.fork else REPOSITORY_ID},
+    }
+
+
+def _artifact(artifact):
+    run = artifact.run
+    return {
+        "id": artifact.id,
+        "name": artifact.name,
+        "size_in_bytes": len(artifact.archive),
+        "expired": artifact.expired,
+        "created_at": run.created_at,
+        "workflow_run": {
+            "id": run.id,
+            "repository_id": REPOSITORY_ID,
+            "head_repository_id": FORK_ID if run.fork else REPOSITORY_ID,
+            "head_branch": run.branch,
+            "head_sha": run.sha,
+        },
     }
 
 

@@ -97,6 +97,9 @@ class GitHubStandIn(World):
         if "authorization" in request.headers:
             self.violations.append("a token was sent to the storage host")
             return Answer(403, b"AuthenticationFailed")
+        for artifact in self.artifacts:
+            if request.path == f"/artifacts/{artifact.id}":
+                return Answer(200, artifact.archive)
         log = self.log_of(int(request.path.removeprefix("/logs/")))
         return Answer(404, b"BlobNotFound") if log is None else Answer(200, log.encode())
 

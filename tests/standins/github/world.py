@@ -1,6 +1,8 @@
 """The repository that the stand-in serves, and the ways in which a test changes it."""
 
+import io
 import itertools
+import zipfile
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -40,6 +42,15 @@ class Run:
 
 
 @dataclass
+class Artifact:
+    id: int
+    name: str
+    run: Run  # It is as old as its run.
+    archive: bytes
+    expired: bool = False
+
+
+@dataclass
 class Issue:
     number: int
     title: str
@@ -63,9 +74,10 @@ class World:
         self.permissions = {OWNER: "admin"}  # by login; everyone else may read
         self.workflows = {}  # by name
         self.runs = []
+        self.artifacts = []
         self.issues = {}  # by number
         self._ids = itertools.count(1001)
-        self._clock = datetime(2026, 1, 1, tzinfo=UTC)
+        self._clock = datetime.now(UTC).replace(microsecond=0) - timedelta(hours=12)
 
     def add_workflow(self, name, *, path=None, state="active"):
         path = path or f".github/workflows/{name.lower().replace(' ', '-')}.yml"
@@ -105,6 +117,14 @@ class World:
         )
         self.runs.append(run)
         return run
+
+    def add_artifact(self, run, name, files):
+        archive = io.BytesIO()
+        with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as zipped:
+            for member, content in files.items():
+                zipped.writestr(member, content)
+        self.artifacts.append(Artifact(next(self._ids), name, run, archive.getvalue()))
+        return self.artifacts[-1]
 
     def add_issue(
         self,

@@ -1,0 +1,186 @@
+"""Memory on runners that are thrown away: the state travels as an artifact. docs/memory.md has the rules."""
+
+import logging
+from collections.abc import Callable
+from decimal import Decimal
+from uuid import uuid4
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from servo_heartbeat.budget.ledger import Ledger
+from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.github.errors import GitHubError
+from servo_heartbeat.inbox.folder import TriageFolder
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.memory.artifact import ArtifactError
+from servo_heartbeat.memory.debts import Debt, debts
+from servo_heartbeat.memory.lineage import LINEAGE, Claim, Lineage, Loss, Subject, attempt_key
+from servo_heartbeat.memory.names import triage_only_name
+from servo_heartbeat.memory.protocol import Memory
+from servo_heartbeat.memory.recall import recall
+from servo_heartbeat.memory.shelf import TRUSTED_EVENTS, Shelf
+from servo_heartbeat.records.clock import now
+from servo_heartbeat.records.findings import Evidence, Reading, Sighting, Source, Status, digest
+from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.settings import Environment, Runner
+
+log = logging.getLogger(__name__)
+
+_STORE_LOSS = "store_loss"
+
+
+class Keeping(Struct, frozen=True, kw_only=True):
+    """How a step was told to keep its state."""
+
+    name: str
+    subject: Subject
+    restores: bool
+    saves: bool
+
+
+class AcrossRuns(Memory):
+    """Until the newest state is in hand it only triages, and what it saves is never restored."""
+
+    only_triages = True
+    _inbox: Inbox
+    _report: Report
+
+    def __init__(
+        self, keeping: Keeping, runner: Runner, environment: Environment, deliver: Callable[[Claim], bool]
+    ) -> None:
+        """`deliver` uploads a claim, and says whether it is up. It may raise ArtifactError."""
+        self._keeping, self._runner, self._deliver = keeping, runner, deliver
+        self._shelf = Shelf(GitHub(replace(environment.github, repository=runner.repository)), runner)
+        self._remembers = keeping.restores and not runner.under_act and bool(runner.repository)
+        has_key = bool(environment.anthropic.key or environment.openai.key)
+        self._must_claim = self._remembers and keeping.saves and has_key
+        self._lineage = Lineage(keeping.subject)
+        self._debts: list[Debt] = []
+
+    @property
+    def artifact_name(self) -> str:
+        return triage_only_name(self._keeping.name) if self.only_triages else self._keeping.name
+
+    def restore(self, folder: TriageFolder, report: Report) -> Inbox:
+        self._report = report
+        try:
+            report.state = self._bring_in(folder) if self._remembers else self._why_not()
+            outsider = self._outsider()
+        except GitHubError as error:
+            report.state = "It could not be fetched."
+            outsider = f"The saved state cannot be fetched just now. {error}"
+        if outsider:
+            report.warn("only_triages", f"{outsider} So this beat only triages, and will not be remembered.")
+        else:
+            self.only_triages = False
+            folder.save(LINEAGE, self._lineage)
+        self._inbox = Inbox(folder)
+        self._alert()
+        return self._inbox
+
+    def charge_debts(self, ledger: Ledger, in_full: Decimal) -> None:
+        for debt in self._debts:
+            if usd := in_full if debt.usd is None else debt.usd:
+                ledger.charge(debt.keys[0], debt.at, debt.run_id, usd)
+                text = (
+                    f"Run {debt.run_id} may have spent without saving, so {usd:.2f} USD counts for the day."
+                )
+                self._report.warn("charged_in_full", text)
+            self._lineage.account_for(*debt.keys)
+        self._inbox.folder.save(LINEAGE, self._lineage)
+
+    def may_spend(self, most: Decimal) -> bool:
+        if (loss := self._lineage.loss) and loss.until > now() and not self._is_waived(loss):
+            return False
+        if not self._must_claim:
+            return True
+        claim = Claim(f"claim-{uuid4().hex}", self._keeping.subject, self._attempt, most)
+        # Any state that is saved from now on has the ledger, so it settles the claim.
+        self._lineage.account_for(claim.id)
+        self._inbox.folder.save(LINEAGE, self._lineage)
+        try:
+            self._must_claim = not self._deliver(claim)
+        except ArtifactError as error:
+            text = f"Nothing is spent, as no claim on the ceiling could be uploaded: {error}."
+            self._report.warn("claim_failed", f"{text} `restore-state: false` runs without one.")
+        return not self._must_claim
+
+    @property
+    def _attempt(self) -> str:
+        return attempt_key(self._runner.run_id, self._runner.run_attempt)
+
+    def _why_not(self) -> str:
+        why = "act has no real state" if self._runner.under_act else "`restore-state` is off"
+        return f"None was restored: {why}."
+
+    def _outsider(self) -> str | None:
+        """Why no later run would trust this one's state, if that is so."""
+        runner = self._runner
+        if self._remembers and runner.event not in (*TRUSTED_EVENTS, None):
+            return f"Outsiders can start a run on the event {runner.event}."
+        if runner.under_act or not runner.ref or not runner.repository or runner.event == "schedule":
+            return None
+        default = self._shelf.default_branch
+        return (
+            None
+            if runner.ref == f"refs/heads/{default}"
+            else f"This run is on {runner.ref}, not on {default}."
+        )
+
+    def _bring_in(self, folder: TriageFolder) -> str:
+        keeping = self._keeping
+        step = f"{self._attempt}-{self._runner.job}-{keeping.name}"
+        if (local := folder.load(LINEAGE, Lineage)) and local.step == step:
+            self._lineage = local
+        else:
+            self._lineage = replace(self._recall(folder), subject=keeping.subject, step=step)
+        self._debts = debts(self._shelf, keeping.name, self._lineage, self._runner)
+        if keeping.saves:
+            self._lineage.account_for(self._attempt)
+        else:
+            self._report.warn("not_saved", "`upload-artifact` is off, so what this beat does is forgotten.")
+        return self._lineage.origin
+
+    def _recall(self, folder: TriageFolder) -> Lineage:
+        log.info("Looking for the saved state")
+        found = recall(self._shelf, self._keeping.name, self._keeping.subject)
+        lineage = (found.state and found.state.lineage) or Lineage(self._keeping.subject)
+        still_lost = lineage.loss if lineage.loss and lineage.loss.until > now() else None
+        # A workflow that never saves has nothing to lose.
+        loss = (found.loss if self._keeping.saves else None) or still_lost
+        if not found.state:
+            return replace(lineage, loss=loss, origin="It was lost." if loss else "None yet: a first run.")
+        folder.replace_with(found.state.files)
+        artifact = found.state.artifact
+        origin = (
+            f"Restored from {artifact.name} of run {artifact.run_id}, saved {artifact.created_at:%F %R} UTC."
+        )
+        return replace(lineage, loss=loss, origin=origin)
+
+    def _alert(self) -> None:
+        if self.only_triages and not self._lineage.step:
+            return  # Nothing was read, so nothing is resolved.
+        alerts = (_alert_of(self._lineage.loss),) if self._lineage.loss else ()
+        ours = frozenset(
+            key for key, it in self._inbox.findings.items() if it.actionable_reason == _STORE_LOSS
+        )
+        if alerts or ours:
+            self._inbox.take_in(Reading(Source.HEALTH, alerts, scope=ours))
+
+    def _is_waived(self, loss: Loss) -> bool:
+        return self._inbox.findings[_alert_of(loss).finding_id].status is Status.SKIPPED
+
+
+def _alert_of(loss: Loss) -> Sighting:
+    finding_id = digest("health", _STORE_LOSS, loss.until)
+    block = f"Nothing is spent until {loss.until:%F %R} UTC, unless you run with `skip: {finding_id}`."
+    return Sighting(
+        finding_id=finding_id,
+        title="The saved state was lost",
+        detail=f"{loss.cause} Earlier attempts may be made again. {block * (loss.until > now())}".rstrip(),
+        evidence=Evidence(),
+        actionable=False,
+        actionable_reason=_STORE_LOSS,
+        priority=3,
+    )

@@ -1,0 +1,37 @@
+"""What a beat needs of its memory, and the memory that a disk is."""
+
+from decimal import Decimal
+from typing import Protocol
+
+from servo_heartbeat.budget.ledger import Ledger
+from servo_heartbeat.inbox.folder import TriageFolder
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.records.report import Report
+
+
+class Memory(Protocol):
+    only_triages: bool  # True where what this beat did would be forgotten
+
+    def restore(self, folder: TriageFolder, report: Report) -> Inbox:
+        """Brings the state into the folder, and opens its inbox."""
+
+    def charge_debts(self, ledger: Ledger, in_full: Decimal) -> None:
+        """Charges what earlier runs may have spent and never saved. `in_full` is for an unknown amount."""
+
+    def may_spend(self, most: Decimal) -> bool:
+        """Asked before each attempt. The report says why where the answer is no."""
+
+
+class Disk(Memory):
+    """The folder outlives the beat, so it is all the memory that is needed."""
+
+    only_triages = False
+
+    def restore(self, folder: TriageFolder, report: Report) -> Inbox:
+        return Inbox(folder)
+
+    def charge_debts(self, ledger: Ledger, in_full: Decimal) -> None:
+        return
+
+    def may_spend(self, most: Decimal) -> bool:
+        return True

@@ -1,0 +1,87 @@
+"""This workflow's earlier runs and their artifacts, as far as they can be trusted."""
+
+import heapq
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain
+
+from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.github.errors import NotFound, TooLarge
+from servo_heartbeat.github.replies import Artifact, Run
+from servo_heartbeat.memory.archive import MAX_ARCHIVE_BYTES, Unreadable, unpack
+from servo_heartbeat.memory.names import numbered
+from servo_heartbeat.records.settings import Runner
+
+# Only someone with write access can start these. Anyone can open an issue, or a pull request from a fork.
+TRUSTED_EVENTS = ("schedule", "workflow_dispatch", "push", "repository_dispatch")
+
+
+class Shelf:
+    """Every method raises GitHubError where GitHub cannot say just now."""
+
+    def __init__(self, github: GitHub, runner: Runner) -> None:
+        self._github, self._runner = github, runner
+        self._fetched: dict[int, Run | None] = {}
+
+    @property
+    def default_branch(self) -> str | None:
+        return self._github.repository().default_branch
+
+    @cached_property
+    def recent_runs(self) -> list[Run]:
+        """The trusted ones, this one included."""
+        workflow = next((it for it in self._github.workflows() if it.path == self._workflow_path), None)
+        runs = self._github.runs(workflow.id, branch=self.default_branch or "").runs if workflow else []
+        self._fetched |= {run.id: run for run in runs}
+        return list(filter(self._is_trusted, runs))
+
+    def named(self, name: str) -> Iterator[Artifact]:
+        """The artifacts of this repository's default branch, newest first. Ask `run_of` before using one."""
+        lists = []
+        for each in numbered(name):
+            artifacts = self._github.artifacts(each)
+            if (first := next(artifacts, None)) is None:
+                break
+            lists.append(chain([first], artifacts))
+        newest_first = heapq.merge(*lists, key=lambda artifact: artifact.age_order, reverse=True)
+        return (it for it in newest_first if it.workflow_run and it.workflow_run.is_on(self.default_branch))
+
+    def run_of(self, artifact: Artifact) -> Run | None:
+        """None unless it is to be trusted: an artifact's own record shows neither event nor workflow."""
+        if artifact.run_id not in self._fetched and all(
+            run.id != artifact.run_id for run in self.recent_runs
+        ):
+            self._fetched[artifact.run_id] = self._fetch(artifact.run_id)
+        run = self._fetched[artifact.run_id]
+        return run if run and self._is_trusted(run) else None
+
+    def is_this_run(self, run_id: int) -> bool:
+        return str(run_id) == self._runner.run_id
+
+    def open(self, artifact: Artifact) -> dict[str, bytes]:
+        if artifact.expired:
+            raise Unreadable("has expired")
+        if artifact.size_in_bytes > MAX_ARCHIVE_BYTES:
+            raise Unreadable("is too large")
+        try:
+            return unpack(self._github.download_artifact(artifact.id, MAX_ARCHIVE_BYTES))
+        except NotFound as error:
+            raise Unreadable("is gone") from error
+        except TooLarge as error:
+            raise Unreadable("is too large") from error
+
+    @cached_property
+    def _workflow_path(self) -> str | None:
+        path, run_id = self._runner.workflow_path, self._runner.run_id or ""
+        this_run = self._fetch(int(run_id)) if not path and run_id.isdecimal() else None
+        return this_run.workflow_path if this_run else path
+
+    def _fetch(self, run_id: int) -> Run | None:
+        try:
+            return self._github.run(run_id)
+        except NotFound:
+            return None
+
+    def _is_trusted(self, run: Run) -> bool:
+        is_ours = run.workflow_path == self._workflow_path and not run.is_from_fork
+        return is_ours and run.head_branch == self.default_branch and run.event in TRUSTED_EVENTS

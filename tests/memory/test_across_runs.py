@@ -1,0 +1,297 @@
+"""Memory, through the action's entry point, on a fresh clone for every run."""
+
+import json
+import signal
+import sys
+from decimal import Decimal
+
+import pytest
+
+from tests.standins.provider import ProviderStandIn, say
+from tests.support.findings import servo_record
+from tests.support.project import MEND, finish
+from tests.support.runs import WORKFLOW, Runs, ago
+from tests.support.step import variables_for
+
+ASK = """
+import json, os, urllib.request
+body = {"model": "claude-sonnet-5-5", "max_tokens": 4096, "messages": [{"role": "user", "content": "Hi"}]}
+headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"], "content-type": "application/json"}
+url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
+urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)).read()
+"""
+STATE, CLAIM, ASIDE = "servo-triage", "servo-triage.claim", "servo-triage.triage-only"
+PLANTED = {"inbox.jsonl": json.dumps(servo_record("a869419978d675c7", source="ci", status="skipped"))}
+
+
+@pytest.fixture
+def provider():
+    with ProviderStandIn(lambda _: say("Mended.", output_tokens=1000)) as provider:
+        yield provider
+
+
+@pytest.fixture
+def runs(red, hub, provider):
+    red.write({"ask.py": ASK}).with_agent(f"{sys.executable} ask.py && {MEND}", sandbox="none")
+    hub.add_run("CI", "failure", sha=red.commit())
+    return Runs(red, hub, provider.environment())
+
+
+def report(runs):
+    return json.loads((runs.last.project.triage / "report.json").read_text(), parse_float=Decimal)
+
+
+def uploaded(runs):
+    return list(runs.last.uploads.finalized)
+
+
+def alerts(runs):
+    return [finding["actionable_reason"] for finding in runs.last.project.findings("health")]
+
+
+def only_the_claim(name):
+    return name == CLAIM
+
+
+def test_three_beats_on_three_fresh_clones_pay_for_a_finding_once(runs, provider):
+    first = runs.beat()
+    first_run, first_uploads = runs.last.run, uploaded(runs)
+    second = runs.beat(event="workflow_dispatch")
+    third = runs.beat()
+
+    assert [step.outputs["dispatched"] for step in (first, second, third)] == ["1", "0", "0"]
+    assert (len(provider.requests), report(runs)["daily_spent_usd"]) == (1, provider.bill)
+    assert (first_uploads, uploaded(runs)) == ([CLAIM, STATE], [STATE])
+    assert (first.annotations("warning"), "a first run" in first.summary) == ([], True)
+    assert f"Restored from servo-triage of run {first_run.id}" in second.summary
+    assert "patches/a869419978d675c7.patch" in runs.last.uploads.files(STATE)
+
+
+def test_the_state_of_a_failed_run_counts_however_github_orders_the_list(runs, hub):
+    runs.beat({"mode": "discover"})
+    assert runs.beat({"skip": "a8694", "finding": "no-such-id"}).code == 2
+    hub.oldest_first, hub.page_size = True, 1
+
+    assert runs.beat().outputs["dispatched"] == "0"
+    assert runs.last.project.finding("ci")["status"] == "skipped"
+
+
+def test_an_artifact_that_an_outsider_could_have_made_is_ignored(runs, hub):
+    for run in (
+        hub.add_run(WORKFLOW, "success", fork=True, event="push"),
+        hub.add_run(WORKFLOW, "success", event="pull_request_target"),
+        hub.add_run(WORKFLOW, "success", event="issue_comment"),
+        hub.add_run(WORKFLOW, "success", branch="topic"),
+        hub.add_run("Another", "success", event="schedule"),
+    ):
+        hub.add_artifact(run, STATE, PLANTED)
+        hub.add_artifact(run, CLAIM, {"claim.json": "rubbish"})
+
+    step = runs.beat()
+
+    assert (step.outputs["passed"], step.annotations("warning"), alerts(runs)) == ("1", [], [])
+
+
+def test_the_same_artifact_from_a_trusted_run_is_restored(runs, hub):
+    hub.add_artifact(hub.add_run(WORKFLOW, "success", event="schedule"), STATE, PLANTED)
+
+    assert runs.beat().outputs["dispatched"] == "0"
+
+
+@pytest.mark.parametrize(
+    ("lose", "cause"),
+    [
+        (lambda hub, saved: hub.artifacts.clear(), "no state of this workflow is left"),
+        (lambda hub, saved: setattr(saved, "expired", True), "has expired"),
+        (lambda hub, saved: setattr(saved, "archive", saved.archive[:100]), "is damaged"),
+    ],
+    ids=["deleted", "expired", "damaged"],
+)
+def test_lost_state_is_an_alert_that_blocks_spending_on_later_beats_too(runs, hub, provider, lose, cause):
+    earlier = hub.add_run(WORKFLOW, "success", event="schedule")
+    lose(hub, hub.add_artifact(earlier, STATE, PLANTED))
+
+    steps = [runs.beat(), runs.beat()]
+
+    assert [(step.code, cause in step.summary) for step in steps] == [(0, True)] * 2
+    assert (alerts(runs), provider.requests, uploaded(runs)) == (["store_loss"], [], [STATE])
+    assert runs.beat({"skip": runs.last.project.finding("health")["finding_id"]}).outputs["passed"] == "1"
+
+
+def test_a_loss_blocks_nothing_once_the_last_run_is_a_day_old(runs, hub):
+    hub.add_run(WORKFLOW, "success", event="schedule").created_at = ago(hours=25)
+
+    assert (runs.beat().outputs["passed"], alerts(runs)) == ("1", ["store_loss"])
+    assert (runs.beat().annotations("warning"), alerts(runs)) == ([], [])
+
+
+def test_damaged_state_falls_back_on_the_one_before(runs, hub):
+    hub.add_artifact(hub.add_run(WORKFLOW, "success", event="schedule"), STATE, PLANTED)
+    hub.add_artifact(hub.add_run(WORKFLOW, "success", event="schedule"), STATE, {"../escape": "x", **PLANTED})
+
+    runs.beat()
+
+    assert (alerts(runs), runs.last.project.finding("ci")["status"]) == (["store_loss"], "skipped")
+    assert not (runs.last.project.path / ".servo/escape").exists()
+
+
+@pytest.mark.parametrize(("status", "mend"), [(503, "HTTP 503"), (403, "Add `actions: read`")])
+def test_state_that_cannot_be_fetched_means_triage_only_and_harms_no_later_beat(
+    runs, hub, provider, status, mend
+):
+    hub.fail("/actions/artifacts", status)
+
+    step = runs.beat()
+
+    assert (step.code, step.outputs["open-actionable"], provider.requests, uploaded(runs)) == (
+        0,
+        "1",
+        [],
+        [ASIDE],
+    )
+    assert any(mend in warning for warning in step.annotations("warning"))
+    hub.mend()
+    assert (runs.beat().outputs["passed"], alerts(runs)) == ("1", [])
+
+
+def test_a_claim_that_no_state_settles_is_charged_in_full_and_once(runs, provider):
+    runs.beat({"cost-ceiling": "1.50"}, saves=only_the_claim)
+
+    halted = runs.beat({"daily-ceiling": "1.50"})
+    runs.beat({"agent": "none"})
+
+    assert (halted.outputs["halted-by-budget"], len(provider.requests)) == ("true", 1)
+    assert (report(runs)["daily_spent_usd"], alerts(runs)) == (Decimal("1.50"), [])
+
+
+def test_a_claim_under_dispatch_covers_every_candidate(runs):
+    runs.beat({"mode": "discover"})
+    runs.beat({"mode": "dispatch", "cost-ceiling": "1"}, saves=only_the_claim)
+    runs.beat({"agent": "none"})
+
+    assert report(runs)["daily_spent_usd"] == 3
+
+
+def test_a_claim_leaves_the_daily_window(runs):
+    runs.beat(saves=only_the_claim)
+    runs.last.run.created_at = ago(hours=25)
+
+    assert runs.beat({"daily-ceiling": "1"}).outputs["passed"] == "1"
+
+
+def test_a_run_that_never_claimed_costs_nothing(runs):
+    runs.beat({"mode": "discover"})
+    runs.beat({"agent": "none"}, saves=lambda _: False)
+    runs.beat({"agent": "none"})
+
+    assert (report(runs)["daily_spent_usd"], alerts(runs)) == (0, [])
+
+
+@pytest.mark.parametrize("rerun_saves", [True, False])
+def test_an_attempt_that_a_rerun_hid_is_charged_in_full_and_once(runs, rerun_saves):
+    runs.beat({"mode": "discover"})
+    runs.beat()
+    runs.beat({"agent": "none"}, rerun=runs.last.run, saves=lambda _: rerun_saves)
+    runs.beat({"agent": "none"})
+
+    assert report(runs)["daily_spent_usd"] == 2
+
+
+def test_an_attempt_that_later_state_knows_of_is_not_charged_again_by_a_rerun(runs, provider):
+    runs.beat()
+    paid = runs.last.run
+    runs.beat()
+    runs.beat(rerun=paid)
+
+    assert report(runs)["daily_spent_usd"] == provider.bill
+
+
+def test_nothing_is_spent_where_the_claim_cannot_be_uploaded(runs, provider):
+    with runs.job() as job:
+        job.uploads.faults["CreateArtifact"] = [(403, {"msg": "insufficient usage"})]
+        step = job.step()
+
+    assert (step.code, provider.requests, job.project.finding("ci")["attempts"]) == (0, [], 0)
+    assert "storage is full" in step.summary
+
+
+def test_a_cancelled_run_saves_what_it_spent(runs, provider):
+    runs.origin.with_agent(
+        f"{sys.executable} ask.py; {sys.executable} ask.py; sleep 600", sandbox="none"
+    ).commit()
+    with runs.job() as job:
+        process = job.project.start(
+            program="heartbeat-action", env=variables_for(job.project) | job.variables
+        )
+        provider.wait_for(2)
+        process.send_signal(signal.SIGINT)
+        assert finish(process).code == 2
+
+    runs.beat({"agent": "none"})
+
+    assert provider.bill <= report(runs)["daily_spent_usd"] < Decimal("0.10")
+    assert runs.last.project.finding("ci")["outcome"]["reason"] == "interrupted"
+
+
+def test_two_steps_in_one_job_save_under_two_names_and_the_later_is_restored(runs, provider):
+    with runs.job() as job:
+        job.step({"mode": "discover"})
+        assert job.step({"mode": "dispatch"}).outputs["passed"] == "1"
+    assert uploaded(runs) == [STATE, CLAIM, f"{STATE}.2"]
+
+    assert runs.beat().outputs["dispatched"] == "0"
+    assert report(runs)["daily_spent_usd"] == provider.bill
+
+
+def test_two_targets_under_one_name_each_keep_their_own_state(runs):
+    runs.origin.write({"other/README": ""}).commit()
+    for skip in ("a8694", ""):
+        with runs.job() as job:
+            job.step({"mode": "discover", "skip": skip})
+            job.step({"mode": "discover", "target": "other"})
+
+    assert job.project.finding("ci")["status"] == "skipped"
+    assert "skipped" not in (job.project.path / "other/.servo/triage/inbox.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    "run", [{"event": "workflow_dispatch", "branch": "topic"}, {"event": "issues"}], ids=str
+)
+def test_a_run_that_no_later_one_would_trust_only_triages(runs, provider, run):
+    step = runs.beat(**run)
+
+    assert (step.code, step.outputs["open-actionable"], provider.requests, uploaded(runs)) == (
+        0,
+        "1",
+        [],
+        [ASIDE],
+    )
+    assert "This beat only triaged" in step.summary
+
+
+@pytest.mark.parametrize(
+    ("inputs", "env"), [({"restore-state": "false"}, {}), ({}, {"ACT": "true"})], ids=str
+)
+def test_without_memory_nothing_is_restored_or_claimed(runs, hub, inputs, env):
+    hub.add_artifact(hub.add_run(WORKFLOW, "success", event="schedule"), STATE, PLANTED)
+
+    with runs.job() as job:
+        step = job.step(inputs, env)
+
+    assert (step.outputs["passed"], uploaded(runs)) == ("1", [STATE])
+    assert not [request for request in hub.requests if "artifacts" in request.path]
+
+
+@pytest.mark.parametrize(("claimed", "passed"), [("true", "1"), ("false", "0")])
+def test_in_the_composite_the_beat_stops_for_its_claim_and_spends_only_once_that_is_up(
+    runs, provider, claimed, passed
+):
+    no_token = {"ACTIONS_RUNTIME_TOKEN": "", "ACTIONS_RESULTS_URL": ""}
+    with runs.job() as job:
+        first = job.step(env=no_token | {"HEARTBEAT_STAGE": "first"})
+        assert (first.outputs["claim-name"], first.summary, provider.requests) == (CLAIM, "", [])
+        second = job.step(env=no_token | {"HEARTBEAT_STAGE": "second", "HEARTBEAT_CLAIMED": claimed})
+        another = job.step({"mode": "discover"}, no_token | {"HEARTBEAT_STAGE": "first"})
+
+    assert (second.outputs["passed"], second.outputs["artifact-name"]) == (passed, STATE)
+    assert another.outputs["artifact-name"] == f"{STATE}.2"

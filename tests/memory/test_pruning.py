@@ -1,0 +1,22 @@
+from servo_heartbeat.inbox.folder import TriageFolder, patch_name, transcript_name
+from servo_heartbeat.memory.pruning import prune
+from servo_heartbeat.records.findings import Status
+from servo_heartbeat.records.secrets import Secrets
+from tests.support.findings import finding, outcome
+
+
+def test_old_and_resolved_attempts_lose_their_files_but_a_proven_patch_stays(tmp_path):
+    folder = TriageFolder(tmp_path, Secrets())
+    statuses = {0: Status.PASSED, 119: Status.RESOLVED}
+    findings = [
+        finding(f"{n:03}", status=statuses.get(n, Status.TRIED), outcome=outcome(dispatched_at=f"{n:03}"))
+        for n in range(120)
+    ]
+    for each in findings:
+        folder.write(patch_name(each.finding_id), b"")
+        folder.write(transcript_name(each.finding_id), b"")
+
+    prune(folder, findings)
+
+    assert sorted(int(file.stem) for file in folder.path.glob("transcripts/*")) == list(range(100, 119))
+    assert sorted(int(file.stem) for file in folder.path.glob("patches/*")) == [0, *range(20, 119)]
