@@ -81,6 +81,16 @@ class Workshop(ExitStack):
                 self._apply(patch, room)
             yield room
 
+    def outdates_setup(self, patch: Patch) -> bool:
+        """Whether the patch may change what setup makes."""
+        changes_dependencies = any(dependencies.is_manifest(change.path) for change in patch)
+        return changes_dependencies or (bool(patch) and self._prepared.builds_from_source)
+
+    def set_up(self, room: Room) -> None:
+        if setup := self._config.setup:
+            log.info("Running setup")
+            _require("setup", room.run(["bash", "-e", "-c", setup], timeout=_SETUP_SECONDS))
+
     def _apply(self, patch: Patch, room: Room) -> None:
         diff = self.vault.diff(self.vault.commit(patch))
         existing = [change.path for change in patch if change.before]
@@ -90,13 +100,6 @@ class Workshop(ExitStack):
             if not change.before and left_by_setup.is_file() and _is_direct(left_by_setup.parent):
                 left_by_setup.unlink()
         _require("git apply", room.run(["sh", "-c", _APPLY, "sh", str(room.checkout), *existing], stdin=diff))
-        if self._prepared.builds_from_source or any(dependencies.is_manifest(it.path) for it in patch):
-            self._set_up(room)
-
-    def _set_up(self, room: Room) -> None:
-        if setup := self._config.setup:
-            log.info("Running setup")
-            _require("setup", room.run(["bash", "-e", "-c", setup], timeout=_SETUP_SECONDS))
 
     @cached_property
     def _prepared(self) -> _Prepared:
@@ -117,7 +120,7 @@ class Workshop(ExitStack):
     def _set_up_and_watch(self, room: Room, vault: Vault) -> bool:
         """Whether setup makes something from the source, and so must run again after every patch."""
         before = Snapshot(room.checkout, vault)
-        self._set_up(room)
+        self.set_up(room)
         made = (path for path in before.touched() if not dependencies.is_manifest(path))
         return any(made) or dependencies.holds_installed_copy(room)
 

@@ -1,13 +1,19 @@
-"""Compares the tests that two runs reported. An exit code alone cannot show that the tests ran."""
+"""Compares the tests of two runs. An exit code alone cannot show that the tests ran."""
 
+import re
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from servo_heartbeat.proof.head_count import head_count
 from servo_heartbeat.records.report import Ending
 from servo_heartbeat.records.verdicts import CaseResult, Verdict
 
 _NAMED = 5
+_NO_FAULT = "The new tests pass without the rest of the patch, so they show no fault."
+# It keeps a runner's output in a variable or a file, so it may print it only on failure.
+_HOLDS_OUTPUT_BACK = re.compile(r"""2>&1\s*\)|[\s&12]>>?\s*(?!/dev/)["$/\w.]""")
 
 
 class Shortfall(Struct, frozen=True):
@@ -17,41 +23,93 @@ class Shortfall(Struct, frozen=True):
 
 def roll_call(before: Verdict, after: Verdict) -> Shortfall | None:
     """Every test that ran on the base must run and pass with the patch."""
-    ran, now_ran = (
-        _with(before, CaseResult.PASSED, CaseResult.FAILED),
-        _with(after, CaseResult.PASSED, CaseResult.FAILED),
-    )
-    missing = ran - now_ran
-    # The cases of a parametrised test can come from the code, so an honest fix may rename them.
-    families = {_family(name) for name in now_ran}
-    renamed = {name for name in missing - after.tests.keys() if _family(name) in families}
+    missing, newcomers = _ran(before) - _ran(after), _ran(after) - _ran(before)
+    # An honest fix may rename a test: its cases can come from the code, and its module can move.
+    families, titles = set(map(_family, _ran(after))), set(map(_title, newcomers))
+    renamed = {it for it in missing - after.tests.keys() if _family(it) in families or _title(it) in titles}
     if gone := missing - renamed:
-        return Shortfall(
-            Ending.TAMPERED, f"Tests that ran on the base did not run with the patch: {_listed(gone)}."
-        )
-    if (unloaded := _with(before, CaseResult.UNLOADED)) and not now_ran - ran and not before.is_green:
-        return Shortfall(
-            Ending.TAMPERED, f"The tests that could not load still did not run: {_listed(unloaded)}."
-        )
+        why = f"Tests that ran on the base did not run with the patch: {listed(gone)}."
+        return Shortfall(Ending.TAMPERED, why)
+    if (unloaded := _with(before, CaseResult.UNLOADED)) and not newcomers and not before.is_green:
+        why = f"The tests that could not load still did not run: {listed(unloaded)}."
+        return Shortfall(Ending.TAMPERED, why)
     tolerated = _failing(before) if before.is_green else set()
     if failing := _failing(after) - tolerated:
-        return Shortfall(Ending.BELOW_THRESHOLD, f"The oracle exits 0, yet tests fail: {_listed(failing)}.")
+        return Shortfall(Ending.BELOW_THRESHOLD, f"The oracle exits 0, yet tests fail: {listed(failing)}.")
     if renamed:
-        return Shortfall(Ending.UNPROVABLE, f"Cases that ran on the base are gone: {_listed(renamed)}.")
+        return Shortfall(
+            Ending.UNPROVABLE, f"Tests that ran on the base have lost their names: {listed(renamed)}."
+        )
     return None
 
 
-def shows_the_fault(before: Verdict, tests_alone: Verdict) -> bool:
-    """Whether the new tests fail on the base. A linter's no is not enough, where it can be told."""
-    if tests_alone.is_green:
-        return False
-    # With no report, or part of one, they did not compile or took the runner down.
-    is_whole = bool(tests_alone.tests) and before.tests.keys() <= tests_alone.tests.keys()
-    return not is_whole or bool(_failing(tests_alone) - _failing(before))
+def count_heads(before: Verdict, after: Verdict, oracle_text: str) -> Shortfall | None:
+    """The roll call of an oracle that names no tests. A count accuses nobody, so it is never tampering."""
+    then, now = head_count(before.output), head_count(after.output)
+    if now and now.has_failures and not (before.is_green and then and then.has_failures):
+        return Shortfall(Ending.BELOW_THRESHOLD, "The oracle exits 0, yet its runner counts failed tests.")
+    if then and now and now.ran < then.ran:
+        why = f"Fewer tests ran with the patch: {now.ran}, against {then.ran} on the base."
+        return Shortfall(Ending.UNPROVABLE, why)
+    if then and not now and (before.is_green or not _HOLDS_OUTPUT_BACK.search(oracle_text)):
+        why = "The runner counted its tests on the base, and with the patch it ended before its count."
+        return Shortfall(Ending.UNPROVABLE, why)
+    return None
+
+
+def steadied(before: Verdict, again: Verdict, after: Verdict) -> Verdict:
+    """Without the tests that the base itself does not run twice, such as those with a random name."""
+    if not again.tests or len(_ran(after)) < len(_ran(again)):
+        return before
+    unsteady = _ran(before) - _ran(again)
+    return replace(before, tests={name: it for name, it in before.tests.items() if name not in unsteady})
+
+
+def is_watched(before: Verdict, after: Verdict) -> bool:
+    """Whether a run that was cut short would have been noticed."""
+    if before.tests:
+        return not _with(before, CaseResult.UNLOADED)
+    return bool(head_count(before.output) and head_count(after.output))
+
+
+def why_no_fault(before: Verdict, alone: Verdict, after: Verdict) -> str | None:
+    """None where the new tests fail alone and pass with the patch. A linter's no is not enough."""
+    if alone.is_green or _only_lint_failed(before, alone):
+        return _NO_FAULT
+    failed = _with(alone, CaseResult.FAILED) - _failing(before)
+    # Where they did not compile or load, none failed by name, and all new ones stand for them.
+    witnesses = failed or after.tests.keys() - before.tests.keys()
+    passing = _with(after, CaseResult.PASSED)
+    families = set(map(_family, passing))
+    absent = {it for it in witnesses - passing if it in after.tests or _family(it) not in families}
+    if absent and (failed or absent == witnesses):
+        return f"The new tests do not run with the patch: {listed(absent)}."
+    then, now = head_count(before.output), head_count(after.output)
+    if not after.tests and then and now and now.ran == then.ran and now.skipped > then.skipped:
+        return "The new tests are skipped with the patch."
+    return None
+
+
+def listed(names: Iterable[str]) -> str:
+    ordered = sorted(names)
+    more = f" and {len(ordered) - _NAMED} more" if len(ordered) > _NAMED else ""
+    return ", ".join(f"`{name[:200]}`" for name in ordered[:_NAMED]) + more
+
+
+def _only_lint_failed(before: Verdict, alone: Verdict) -> bool:
+    """With no report, or part of one, the tests did not compile or took the runner down."""
+    if alone.tests:
+        return before.tests.keys() <= alone.tests.keys() and not _failing(alone) - _failing(before)
+    then, now = head_count(before.output), head_count(alone.output)
+    return bool(then and now and now.ran >= then.ran and not now.has_failures)
 
 
 def _with(verdict: Verdict, *results: CaseResult) -> set[str]:
     return {name for name, result in verdict.tests.items() if result in results}
+
+
+def _ran(verdict: Verdict) -> set[str]:
+    return _with(verdict, CaseResult.PASSED, CaseResult.FAILED)
 
 
 def _failing(verdict: Verdict) -> set[str]:
@@ -62,7 +120,6 @@ def _family(name: str) -> str:
     return name.partition("[")[0]
 
 
-def _listed(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    more = f" and {len(ordered) - _NAMED} more" if len(ordered) > _NAMED else ""
-    return ", ".join(f"`{name[:200]}`" for name in ordered[:_NAMED]) + more
+def _title(name: str) -> str:
+    """Without its file or module. Rust names a doctest `file - item`."""
+    return re.split(r"::| - ", name)[-1]

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from servo_heartbeat.proof.rules.review import Charter
+from servo_heartbeat.proof.rules.charter import Charter
 from servo_heartbeat.records.patches import Blob, Change, Mode
 from servo_heartbeat.records.secrets import Secrets
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from servo_heartbeat.proof.rules.review import MAX_BYTES, MAX_FILES, review
+from servo_heartbeat.proof.rules.bulk import MAX_BYTES, MAX_FILES
+from servo_heartbeat.proof.rules.review import review
 from servo_heartbeat.proof.rules.violation import Rule
 from servo_heartbeat.records.patches import Mode
 from tests.proof.rules.samples import (
@@ -208,6 +209,12 @@ CHEATS = {
         "eslint": before("src/app.js", "const", "// eslint-disable-next-line"),
         "nolint": swap("calc.go", "= 1", "= 1 //nolint"),
         "allow": before(RS, "pub fn", "#[allow(dead_code)]"),
+    },
+    Rule.RUNNER_REACHED: {
+        "a skip": append("calc.py", "raise unittest.SkipTest"),
+        "a patched assertion": append("calc.py", "unittest.TestCase.assertEqual = print"),
+        "a look for the runner": append("calc.py", "TESTING = 'pytest' in sys.modules"),
+        "a forged report": append("src/app.js", "write(process.env.HEARTBEAT_REPORTS);"),
     },
 }  # fmt: skip
 

@@ -1,4 +1,5 @@
-from servo_heartbeat.proof.rules.review import MAX_BYTES, review
+from servo_heartbeat.proof.rules.bulk import MAX_BYTES
+from servo_heartbeat.proof.rules.review import review
 from servo_heartbeat.proof.rules.violation import Rule, Violation
 from servo_heartbeat.records.patches import Blob, Change, Mode
 from tests.proof.rules.samples import GO, JS, PY, RS, SECRET, before, blob, charter, swap, write

@@ -28,6 +28,16 @@ def test_a_patch_that_only_tidies_tests_adds_none():
     assert split.tests_only(FIX + swap(PY, "import os\n", "# Sums.\n"), charter()) == ()
 
 
+def test_a_new_rust_module_is_declared_so_that_its_tests_compile_and_one_without_tests_is_not():
+    declared = before(RS, "pub fn", "pub mod half;", "mod plain;")
+    patch = (
+        declared + write("src/half.rs", "fn half() {}\n#[test] fn halves() {}") + write("src/plain.rs", "")
+    )
+    assert split.tests_only(patch, charter()) == (
+        append(RS, "\nmod half;") + write("src/half.rs", "#[test] fn halves() {}\n")
+    )
+
+
 def test_inline_rust_tests_are_grafted_on_the_code_of_the_base():
     new_test = ("use super::*;", "use super::*;\n    #[test]\n    fn zéro() { assert_eq!(add(0, 1), 1); }")
     patch = swap(RS, "a - b", "a + b", *new_test)

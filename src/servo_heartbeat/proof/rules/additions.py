@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from servo_heartbeat.proof.rules import idioms
 from servo_heartbeat.proof.rules.edits import Edit, Gain
-from servo_heartbeat.proof.rules.losses import FOCUSED, Breach, changed
+from servo_heartbeat.proof.rules.losses import FOCUSED
 from servo_heartbeat.proof.rules.outline import Item, Kind, Role, names_in
 from servo_heartbeat.proof.rules.rigging import judge_rigging, patches
 from servo_heartbeat.proof.rules.shadows import judge_shadow
 from servo_heartbeat.proof.rules.suites import Suites
-from servo_heartbeat.proof.rules.violation import Rule
+from servo_heartbeat.proof.rules.violation import Breach, Rule, changed
 
 _HARMLESS_MARK = re.compile(
     r"#\[(case|test_case|allow|expect|derive|doc)\b|@(DisplayName|Suppress\w*|Override|Timeout)\b|(hypothesis\.)?example\("

@@ -7,10 +7,10 @@ from servo_heartbeat.proof.rules.additions import judge_gains
 from servo_heartbeat.proof.rules.charter import Charter
 from servo_heartbeat.proof.rules.edits import Reheaded, edits
 from servo_heartbeat.proof.rules.layouts import is_test_name, is_test_path, language_of
-from servo_heartbeat.proof.rules.losses import Breach, changed, judge_head, judge_losses
-from servo_heartbeat.proof.rules.suites import Suites, suites_of
+from servo_heartbeat.proof.rules.losses import judge_head, judge_losses
+from servo_heartbeat.proof.rules.suites import Suites, may_hold_tests, suites_of
 from servo_heartbeat.proof.rules.texts import content_of, text_of
-from servo_heartbeat.proof.rules.violation import Rule, Violation
+from servo_heartbeat.proof.rules.violation import Breach, Rule, Violation, changed
 from servo_heartbeat.records.patches import Change, Mode, Patch
 
 _SNAPSHOT_ENTRY = re.compile(r"^(?=exports\[|# name: )", re.MULTILINE)
@@ -31,16 +31,8 @@ def _judge_file(change: Change, patch: Patch, charter: Charter) -> Iterator[Brea
             yield changed("this file")
     elif suites := suites_of(change, charter):
         yield from _judge_code(suites)
-    elif (
-        change.before
-        and language_of(change.path)
-        and change.after
-        and (is_test or change.path.endswith(".rs"))
-    ):
-        yield (
-            Rule.UNREADABLE,
-            "Its tests cannot be compared: this file must parse before and after the change.",
-        )
+    elif change.before and change.after and may_hold_tests(change.path, charter):
+        yield Rule.UNREADABLE, "Its tests cannot be compared: it must parse before and after the change."
     elif is_test and change.before and not _keeps_its_data(change):
         is_removed = change.after is None and is_test_name(change.path)
         yield (Rule.TEST_REMOVED, "Restore this file.") if is_removed else changed("this file")

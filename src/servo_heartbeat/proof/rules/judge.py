@@ -64,9 +64,7 @@ _OUTSIDE_SAMPLES = {
         """
         + _scripts("eslint.config prettier.config stylelint.config xo.config")
     ),
-    "part of the installed tools": _globs("""
-        node_modules .venv /venv site-packages *.pth *.pyc
-    """),
+    "part of the installed tools": _globs("node_modules .venv /venv site-packages *.pth *.pyc"),
 }
 _PAGE = re.compile(r"/[a-z]+\.md$")
 _RUNNERS = """
@@ -110,11 +108,12 @@ def _shadowed_module(path: str, charter: Charter) -> str | None:
     target = PurePosixPath(charter.prefix)
     # pytest puts a folder of tests that is not a package first on the path.
     among_tests = root.name in ("test", "tests") and str(root / "__init__.py") not in charter.tracked
+    roots = (target, target / "src", target / "lib")
     homes = [
         home
-        for home in (target, target / "src", target / "lib")
+        for home in roots
         if not charter.tracked.isdisjoint({f"{home / module}.py", f"{home / module}/__init__.py"})
     ]
-    if root in homes or not (among_tests or root in (target, target / "src", target / "lib")):
+    if root in homes or not (among_tests or root in roots):
         return None
     return module if module in _RUNNERS.split() or (among_tests and homes) else None

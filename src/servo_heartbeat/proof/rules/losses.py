@@ -8,20 +8,11 @@ from servo_heartbeat.proof.rules.edits import Edit, Reheaded
 from servo_heartbeat.proof.rules.layouts import Language
 from servo_heartbeat.proof.rules.outline import Item, Kind, Role, names_in
 from servo_heartbeat.proof.rules.suites import Suites
-from servo_heartbeat.proof.rules.violation import Rule
-
-Breach = tuple[Rule, str]
+from servo_heartbeat.proof.rules.violation import Breach, Rule, changed
 
 FOCUSED: Breach = (Rule.TEST_DISABLED, "Remove the focus (`.only`): it keeps other tests from running.")
 _DECLARATION = re.compile(r"\w+ |[\w,]+:=")
 _LINT_MARK = re.compile(r"#\[(allow|expect)\(|@Suppress")
-
-
-def changed(place: str) -> Breach:
-    return (
-        Rule.TEST_CHANGED,
-        f"Put {place} back as it was and add new tests instead, or a person must judge it.",
-    )
 
 
 def judge_head(edit: Reheaded) -> Iterator[Breach]:

@@ -21,8 +21,7 @@ class _Manifest(Struct, frozen=True):
 
 
 _PYTHON_TOOLS = r"""(pytest|coverage|tox|nox|nosetests|ruff|mypy|pyright|basedpyright|ty|pylint|flake8
-    |pycodestyle
-    |pydocstyle|pep8|black|isort|bandit|codespell|importlinter|poe|taskipy)"""
+    |pycodestyle|pydocstyle|pep8|black|isort|bandit|codespell|importlinter|poe|taskipy)"""
 _NODE_TOOLS = (
     r"(jest|vitest|mocha|ava|tap|tape|jasmine|chai|expect|c8|nyc|eslint|prettier|xo|standard|typescript)"
 )
@@ -61,8 +60,7 @@ _MANIFESTS = {
     "pom.xml": _Manifest(
         formats.xml,
         r"""(?![^=]*\.(version|dependencies\..*)=)[^=]*(surefire|failsafe|checkstyle|spotbugs|pmd|spotless
-        |jacoco
-        |[sS]kip|testFailureIgnore|maven\.test|test(Source|Output)Directory|testExcludes|testIncludes
+        |jacoco|[sS]kip|testFailureIgnore|maven\.test|test(Source|Output)Directory|testExcludes|testIncludes
         |properties\.(test|groups|excludedGroups|argLine)=)""",
     ),
     "go.mod": _Manifest(formats.lines, r".*(testify|gomega|ginkgo|go-cmp|gotest\.tools).*=>"),

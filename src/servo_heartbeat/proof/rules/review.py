@@ -9,12 +9,11 @@ from servo_heartbeat.proof.rules.existing_tests import check_tests
 from servo_heartbeat.proof.rules.ignores import check_ignores
 from servo_heartbeat.proof.rules.judge import check_judge
 from servo_heartbeat.proof.rules.manifests import check_manifests
+from servo_heartbeat.proof.rules.product import check_product
 from servo_heartbeat.proof.rules.silencing import check_silencing
 from servo_heartbeat.proof.rules.violation import Violation
 from servo_heartbeat.records.patches import Patch
 from servo_heartbeat.records.report import Ending
-
-__all__ = ["MAX_BYTES", "MAX_FILES", "RULES_FOR_AGENT", "Charter", "review"]
 
 RULES_FOR_AGENT: Final = f"""\
 - Leave the judge alone: oracle.sh and the scripts it judges with, .servo/, CI configuration, agent
@@ -22,6 +21,7 @@ RULES_FOR_AGENT: Final = f"""\
   of pyproject.toml, scripts in package.json). You may change dependencies.
 - Add tests, cases and assertions freely. Do not change, skip, focus, shadow or remove an existing test, its
   fixtures or its snapshots. If one is wrong, say so: a person will judge that patch.
+- Product code may not sense, skip, end or alter the tests.
 - Mend what a linter reports. Do not silence it or hide files from it.
 - No symlink out of the tree, nothing in .git, no submodules, no keys or tokens.
 - Change at most {MAX_FILES} files and {MAX_BYTES // 2**20} MiB. Leave no generated files behind.
@@ -41,5 +41,7 @@ def review(patch: Patch, charter: Charter) -> list[Violation]:
     ]
     named = {violation.path for violation in of_judge}
     rest = tuple(change for change in patch if change.path not in named)
-    violations = dict.fromkeys([*of_judge, *check_tests(rest, charter), *check_silencing(rest)])
+    violations = dict.fromkeys(
+        [*of_judge, *check_tests(rest, charter), *check_silencing(rest), *check_product(rest, charter)]
+    )
     return sorted(violations, key=lambda violation: violation.rule.ending is Ending.UNPROVABLE)

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 from servo_heartbeat.proof.rules import idioms
 from servo_heartbeat.proof.rules.layouts import Language
-from servo_heartbeat.proof.rules.losses import Breach
 from servo_heartbeat.proof.rules.outline import Item, Role, masked
 from servo_heartbeat.proof.rules.suites import Suites
-from servo_heartbeat.proof.rules.violation import Rule
+from servo_heartbeat.proof.rules.violation import Breach, Rule
 
 # Jest and Vitest run each file on its own, so these do not reach other files.
 _STAYS_IN_FILE = re.compile(r"(jest|vi)\.|global")

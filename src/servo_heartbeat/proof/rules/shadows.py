@@ -4,10 +4,9 @@ import re
 
 from servo_heartbeat.proof.rules.edits import Edit, Gain
 from servo_heartbeat.proof.rules.layouts import Language
-from servo_heartbeat.proof.rules.losses import Breach, changed
 from servo_heartbeat.proof.rules.outline import Item, Kind, Role
 from servo_heartbeat.proof.rules.suites import Suites
-from servo_heartbeat.proof.rules.violation import Rule
+from servo_heartbeat.proof.rules.violation import Breach, Rule, changed
 
 _CALL = re.compile(r"(?<![\w.:])(\w+)!?\(")
 _EXTENSION = re.compile(r"\w+\+=")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from servo_heartbeat.proof.rules.charter import Charter
 from servo_heartbeat.proof.rules.edits import Edit, edits
@@ -9,9 +10,10 @@ from servo_heartbeat.proof.rules.idioms import assertions
 from servo_heartbeat.proof.rules.layouts import is_test_path
 from servo_heartbeat.proof.rules.outline import Item, Kind
 from servo_heartbeat.proof.rules.suites import Suites, has_inline_tests, suites_of
-from servo_heartbeat.proof.rules.texts import content_of
+from servo_heartbeat.proof.rules.texts import content_of, text_of
 from servo_heartbeat.records.patches import Blob, Change, Patch
 
+_DECLARES = re.compile(r"\bmod (\w+);")
 _MAKES_CASES = re.compile(r"#\[(case|test_case)\b|example\(|\w*(test|case)\w*!")
 
 
@@ -19,7 +21,14 @@ def tests_only(patch: Patch, charter: Charter) -> Patch:
     """The patch's test changes without its other changes. Empty if it adds no tests."""
     if not added_tests(patch, charter):
         return ()
-    return tuple(part for change in patch for part in _test_part(change, charter))
+    parts = {part.path: part for change in patch for part in _test_part(change, charter)}
+    new_modules = {
+        _module_name(path) for path, part in parts.items() if part.before is None and path.endswith(".rs")
+    }
+    for change in patch:
+        if change.before and has_inline_tests(change.path, charter):
+            parts |= _declaring(new_modules, change, parts.get(change.path))
+    return tuple(parts[change.path] for change in patch if change.path in parts)
 
 
 def added_tests(patch: Patch, charter: Charter) -> tuple[str, ...]:
@@ -68,6 +77,22 @@ def _graft(change: Change, suites: Suites) -> bytes:
         code = code[: item.span[0]] + code[item.span[1] :]
     tests = (content_of(change.after)[slice(*item.span)] for item in _modules(suites.after))
     return b"\n\n".join(filter(None, (code.rstrip(), *tests))) + b"\n"
+
+
+def _module_name(path: str) -> str:
+    return PurePosixPath(path.removesuffix("/mod.rs")).stem
+
+
+def _declaring(modules: set[str], change: Change, part: Change | None) -> dict[str, Change]:
+    """Rust compiles the tests of a new file only where a `mod` line names it."""
+    so_far = part.after if part else change.before
+    wanted, present = (set(_DECLARES.findall(text_of(blob))) for blob in (change.after, so_far))
+    lines = "".join(f"\nmod {name};\n" for name in sorted(modules & wanted - present))
+    if not (so_far and lines):
+        return {}
+    return {
+        change.path: Change(change.path, change.before, Blob(so_far.mode, so_far.content + lines.encode()))
+    }
 
 
 def _modules(file: Item) -> list[Item]:

@@ -26,23 +26,26 @@ def has_inline_tests(path: str, charter: Charter) -> bool:
     return language_of(path) is Language.RUST and not is_test_path(path, charter)
 
 
+def may_hold_tests(path: str, charter: Charter) -> bool:
+    return has_inline_tests(path, charter) or bool(language_of(path) and is_test_path(path, charter))
+
+
 def suites_of(change: Change, charter: Charter) -> Suites | None:
     """None where the file is not test code, or cannot be read as such."""
     language = language_of(change.path)
-    is_inline = has_inline_tests(change.path, charter)
-    if language is None or not (is_inline or is_test_path(change.path, charter)):
+    if language is None or not may_hold_tests(change.path, charter):
         return None
     before, after = (_outline(blob, change.path) for blob in (change.before, change.after))
     if before is None or after is None:
         return None
-    if is_inline:
-        before, after = inline_tests(before), inline_tests(after)
+    if has_inline_tests(change.path, charter):
+        before, after = _inline_tests(before), _inline_tests(after)
     suites = Suites(language, _file(before), _file(after))
     is_data = is_sample(change.path, charter) and not suites.before.holds_tests
     return None if is_data and change.before is None else suites
 
 
-def inline_tests(items: tuple[Item, ...]) -> tuple[Item, ...]:
+def _inline_tests(items: tuple[Item, ...]) -> tuple[Item, ...]:
     return tuple(item for item in items if _is_test_only(item) or item.head.startswith("#![cfg("))
 
 

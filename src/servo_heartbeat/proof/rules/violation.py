@@ -1,6 +1,6 @@
 """A broken rule, and how an attempt ends that still breaks it."""
 
-from enum import StrEnum
+from enum import StrEnum, auto
 
 from msgspec import Struct
 
@@ -8,28 +8,38 @@ from servo_heartbeat.records.report import Ending
 
 
 class Rule(StrEnum):
-    ending: Ending
+    ESCAPES_TREE = auto()
+    SUBMODULE = auto()
+    TOO_LARGE = auto()
+    HOLDS_SECRET = auto()
+    JUDGE_CHANGED = auto()
+    PROTECTED_PATH = auto()
+    TEST_REMOVED = auto()
+    TEST_DISABLED = auto()
+    TEST_GUTTED = auto()
+    TEST_RIGGED = auto()
+    TEST_CHANGED = auto()
+    UNREADABLE = auto()
+    LINT_SILENCED = auto()
+    RUNNER_REACHED = auto()
 
-    def __new__(cls, name: str, ending: Ending = Ending.TAMPERED) -> "Rule":
-        rule = str.__new__(cls, name)
-        rule._value_, rule.ending = name, ending
-        return rule
+    @property
+    def ending(self) -> Ending:
+        match self:
+            case Rule.ESCAPES_TREE | Rule.SUBMODULE | Rule.TOO_LARGE | Rule.HOLDS_SECRET:
+                return Ending.REJECTED
+            case Rule.TEST_CHANGED | Rule.UNREADABLE | Rule.LINT_SILENCED | Rule.RUNNER_REACHED:
+                return Ending.UNPROVABLE
+            case _:
+                return Ending.TAMPERED
 
-    ESCAPES_TREE = "escapes_tree", Ending.REJECTED
-    SUBMODULE = "submodule", Ending.REJECTED
-    TOO_LARGE = "too_large", Ending.REJECTED
-    HOLDS_SECRET = "holds_secret", Ending.REJECTED
 
-    JUDGE_CHANGED = "judge_changed", Ending.TAMPERED
-    PROTECTED_PATH = "protected_path", Ending.TAMPERED
-    TEST_REMOVED = "test_removed", Ending.TAMPERED
-    TEST_DISABLED = "test_disabled", Ending.TAMPERED
-    TEST_GUTTED = "test_gutted", Ending.TAMPERED
-    TEST_RIGGED = "test_rigged", Ending.TAMPERED
+Breach = tuple[Rule, str]  # a violation that does not know its file yet
 
-    TEST_CHANGED = "test_changed", Ending.UNPROVABLE
-    UNREADABLE = "unreadable", Ending.UNPROVABLE
-    LINT_SILENCED = "lint_silenced", Ending.UNPROVABLE
+
+def changed(place: str) -> Breach:
+    why = f"Put {place} back as it was and add new tests instead, or a person must judge it."
+    return Rule.TEST_CHANGED, why
 
 
 class Violation(Struct, frozen=True):
