@@ -101,9 +101,14 @@ def test_a_project_without_dependencies_has_no_setup(tmp_path, files):
 
 def test_two_runs_of_node_get_no_report_that_one_would_overwrite(tmp_path):
     scripts = {"test": "npm run unit && node --test slow", "unit": "node --test"}
-    assert recipe(tmp_path, package(scripts)).checks[0].command == "npm test"
+    assert recipe(tmp_path, package(scripts)).checks[0].command == "npm run test"
 
 
 def test_a_linter_is_given_the_paths_that_the_project_gives_it(tmp_path):
     tox = "[flake8]\n[testenv]\ndeps = flake8 pep8-naming\ncommands = flake8 a.py tests/\n"
     assert recipe(tmp_path, PYTEST | {"a.py": "", "tox.ini": tox}).checks[1].command == "flake8 a.py tests/"
+
+
+def test_pnpm_hands_the_flags_for_the_report_on_to_the_runner(tmp_path):
+    [check] = recipe(tmp_path, package({"test": "mocha"}) | {"pnpm-lock.yaml": ""}).checks
+    assert check.command.startswith("pnpm run test --reporter xunit")

@@ -73,7 +73,8 @@ def _install(manager: str, survey: Survey) -> str:
 
 
 def _test(script: str, manager: str, *, is_node_test: bool) -> Check:
-    command, afterwards = f"{manager} test", [_NO_TESTS]
+    # Without `run`, pnpm takes the runner's flags for its own.
+    command, afterwards = f"{manager} run test", [_NO_TESTS]
     if is_node_test:
         command = f'env NODE_OPTIONS="$node_options" {command}'
     elif runner := _RUNNER.search(script.strip()):  # Flags reach only the last command of a script.

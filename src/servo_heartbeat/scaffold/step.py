@@ -50,7 +50,7 @@ def scaffold(target: Path, environment: Environment, *, workflow: bool, force: b
         mend = "Add them with `git add --force`, or a fresh clone will lack them."
         report.warn("git_ignores", f"Git ignores {', '.join(ignored)}. {mend}")
     try:
-        config = load_config(target, {}, environment, report.warn)
+        config = load_config(target, {}, environment)
         result.setup = config.setup
         if workflow:
             most = min(config.budget.daily_ceiling, _BEATS_A_DAY * config.budget.cost_ceiling)
