@@ -48,6 +48,6 @@ def check_up(target: Path, environment: Environment) -> Checkup:
 
 def _config(target: Path, environment: Environment) -> Config:
     try:
-        return load_config(target, {}, environment, warn=lambda code, text: None)
+        return load_config(target, {}, environment)
     except Refusal:  # Its own check tells why.
         return Config()
