@@ -36,10 +36,7 @@ def git(patient: Patient) -> Remark:
 
 
 def config(patient: Patient) -> Remark:
-    report = blank_report()
     limits = load_config(patient.target, {}, patient.environment).budget
-    if report.notices:
-        return Remark(report.notices[0].text, "Remove what is not used.")
     source = CONFIG_PATH if (patient.target / CONFIG_PATH).exists() else "The defaults"
     return Remark(
         f"{source}: at most {usd(limits.cost_ceiling)} a beat and {usd(limits.daily_ceiling)} a day."
