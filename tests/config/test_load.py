@@ -20,12 +20,7 @@ issues:
 
 
 @pytest.fixture
-def warnings():
-    return {}
-
-
-@pytest.fixture
-def load(tmp_path, warnings):
+def load(tmp_path):
     def load(content=None, *, name="heartbeat.yml", agent_timeout=None, **flags):
         if content is not None:
             (tmp_path / ".servo").mkdir(exist_ok=True)
@@ -34,7 +29,7 @@ def load(tmp_path, warnings):
             )
         machine = replace(environment(cache=tmp_path, variables={}), agent_timeout=agent_timeout)
         overrides = {flag.replace("_", "-"): typed for flag, typed in flags.items()}
-        return load_config(tmp_path, overrides, machine, warnings.__setitem__)
+        return load_config(tmp_path, overrides, machine)
 
     return load
 
@@ -138,7 +133,5 @@ def test_a_ceiling_may_be_typed_as_people_write_money(load, typed):
     assert load(cost_ceiling=typed).budget.cost_ceiling == 2
 
 
-def test_a_key_that_this_release_does_not_act_on_is_named(load, warnings):
-    load("owner: '@some-team'")
-
-    assert "owner" in warnings["config_unused"]
+def test_an_owner_is_one_name_several_or_a_list(load):
+    assert load("owner: '@kim, @some/team'").owner == load("owner: ['@kim', '@some/team']").owner

@@ -6,6 +6,7 @@ from servo_heartbeat.beat.by_hand import reopen, skip
 from servo_heartbeat.beat.frame import Result, framed
 from servo_heartbeat.budget.allowance import Budget
 from servo_heartbeat.budget.ledger import Ledger
+from servo_heartbeat.checkout.site import Site
 from servo_heartbeat.config.load import load_config
 from servo_heartbeat.discover.step import discover
 from servo_heartbeat.dispatch.shift import Shift
@@ -15,6 +16,7 @@ from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.inbox.folder import DISCOVERY
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.memory.protocol import Memory
+from servo_heartbeat.oracle.contract import untracked_copies
 from servo_heartbeat.records.findings import Discovery
 from servo_heartbeat.records.report import Limit, Report
 from servo_heartbeat.records.settings import Call, Environment, Limits, Verb
@@ -27,26 +29,29 @@ def beat(call: Call, environment: Environment, memory: Memory) -> Result:
 
 def _beat(call: Call, environment: Environment, memory: Memory, inbox: Inbox, report: Report) -> None:
     folder = inbox.folder
-    config = load_config(folder.target, call.overrides, environment, report.warn)
+    config = load_config(folder.target, call.overrides, environment)
     access = find_access(folder.target, environment)
     github, report.repository = (GitHub(access), access.repository) if access else (None, None)
 
-    if call.verb is not Verb.DISPATCH or memory.only_triages:
-        folder.save(DISCOVERY, discover(inbox, github, config, environment, report))
-    for prefix in call.skip:
-        skip(inbox, prefix)
-    for prefix in call.reopen:
-        reopen(inbox, prefix)
-    if call.verb is Verb.DISCOVER:
-        return
+    with Site(call, untracked_copies, config, environment, report) as site:
+        if call.verb is not Verb.DISPATCH or memory.only_triages:
+            discovery = discover(inbox, github, config, environment, report)
+            folder.save(DISCOVERY, discovery)
+        else:
+            discovery = folder.load(DISCOVERY, Discovery) or Discovery()
+        for prefix in call.skip:
+            skip(inbox, prefix)
+        for prefix in call.reopen:
+            reopen(inbox, prefix)
+        if call.verb is Verb.DISCOVER:
+            return
 
-    discovery = folder.load(DISCOVERY, Discovery) or Discovery()
-    budget = _budget(call.verb, config.budget, Ledger(folder.ledger), report)
-    try:
-        inbox.save_changes()
-        dispatch(Shift(call, config, environment, inbox, discovery, github, budget, memory, report))
-    finally:
-        report.spent_usd, report.daily_spent_usd = budget.spent, budget.spent_today
+        budget = _budget(call.verb, config.budget, Ledger(folder.ledger), report)
+        try:
+            inbox.save_changes()
+            dispatch(Shift(call, config, environment, inbox, discovery, github, budget, memory, site, report))
+        finally:
+            report.spent_usd, report.daily_spent_usd = budget.spent, budget.spent_today
 
 
 def _budget(verb: Verb, limits: Limits, ledger: Ledger, report: Report) -> Budget:

@@ -21,6 +21,21 @@ _VERBS = {
     "show": "show one finding and the evidence of its last attempt",
     "skip": "say no to a finding, for good",
     "reopen": "give a finding a fresh start",
+    "publish": "turn saved results into pull requests, issues and messages",
+    "watch": "run one watcher's cycle, step by step",
+    "skills": "list, approve and route Agent Skills",
+}
+_STEPS = {
+    "watch": {
+        "scan": "scan and print what needs triage; write nothing",
+        "emit": "scan, reconcile into the inbox and advance the cursor",
+        "report": "write the watcher's report",
+    },
+    "skills": {
+        "list": "show each skill, and whether it may be used",
+        "approve": "trust skills as they are now",
+        "route": "say which skills a task would get",
+    },
 }
 _LIMITS = Limits()
 _OVERRIDE_HELP = {
@@ -56,31 +71,60 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
     for verb, summary in _VERBS.items():
-        _add_arguments(verbs.add_parser(verb, help=summary, description=summary, allow_abbrev=False), verb)
+        _add_arguments(_add_parser(verbs, verb, summary), verb)
     return parser.parse_args(_with_verb(list(words)))
 
 
 def _add_arguments(parser: argparse.ArgumentParser, verb: str) -> None:
+    if verb in _STEPS:
+        steps = parser.add_subparsers(dest="step", required=True, metavar="STEP")
+        for step, summary in _STEPS[verb].items():
+            _add_arguments(_add_parser(steps, step, summary), f"{verb} {step}")
+        return
+    add = parser.add_argument
     if verb in ("show", "skip", "reopen"):
-        parser.add_argument("id", metavar="ID", help="a finding's id, or enough of its start")
+        add("id", metavar="ID", help="a finding's id, or enough of its start")
     if verb == "demo":
-        parser.add_argument("folder", metavar="DIR", nargs="?", type=Path, help="default: a new temp folder")
+        add("folder", metavar="DIR", nargs="?", type=Path, help="default: a new temp folder")
     else:
-        parser.add_argument(
-            "target", metavar="TARGET", nargs="?", type=Path, default=Path(), help="default: ."
-        )
-    parser.add_argument("--json", action="store_true", help="print one JSON document")
-    if verb == "init":
-        parser.add_argument("--workflow", action="store_true", help="also write a scheduled workflow")
-        parser.add_argument("--force", action="store_true", help="overwrite files that exist")
-    if verb in ("dispatch", "run"):
-        for name, key in OVERRIDES.items():
-            parser.add_argument(
-                f"--{name}", dest=key, metavar=_OVERRIDE_HELP[name][0], help=_OVERRIDE_HELP[name][1]
-            )
-        parser.add_argument("--finding", metavar="ID", help="work on this finding alone")
-        parser.add_argument("--base", metavar="REF", help="the commit to start from")
-        parser.add_argument("--dry-run", action="store_true", help="say what would be attempted; run nothing")
+        add("target", metavar="TARGET", nargs="?", type=Path, default=Path(), help="default: .")
+    add("--json", action="store_true", help="print one JSON document")
+    _add_options(parser, verb)
+
+
+def _add_options(parser: argparse.ArgumentParser, verb: str) -> None:
+    add = parser.add_argument
+    if verb.startswith("watch"):
+        add("--id", metavar="NAME", required=True, help="the watcher's name in the config")
+    match verb:
+        case "init":
+            add("--workflow", action="store_true", help="also write a scheduled workflow")
+            add("--force", action="store_true", help="overwrite files that exist")
+        case "dispatch" | "run":
+            for name, (metavar, summary) in _OVERRIDE_HELP.items():
+                add(f"--{name}", dest=OVERRIDES[name], metavar=metavar, help=summary)
+            add("--finding", metavar="ID", help="work on this finding alone")
+            add("--base", metavar="REF", help="the commit to start from")
+            add("--dry-run", action="store_true", help="say what would be attempted, and attempt nothing")
+            add("--skill", metavar="NAME", action="append", default=[], help="use this approved skill")
+        case "publish":
+            add("--dry-run", action="store_true", help="show all that would be written, and write nothing")
+        case "watch emit":
+            add("--fix-sketches", metavar="FILE", type=Path, help="advice for the agent, by fingerprint")
+            add("--domain", metavar="D", help="such as lint or security (default: the pack's)")
+            add("--priority", metavar="P", help="0 to 3 (default: by severity)")
+            add("--beads", action="store_true", help="also file the findings with Beads")
+        case "skills approve":
+            add("names", metavar="NAME", nargs="*", help="the skills to approve")
+            add("--all", action="store_true", help="approve every skill that was found")
+        case "skills route":
+            add("--task", metavar="TEXT", help="what is to be done")
+            add("--batch", metavar="FILE", type=Path, help="JSON lines of {id, text, exclude}")
+            add("--skill", metavar="NAME", action="append", default=[], help="use this approved skill")
+
+
+def _add_parser(choices: Any, name: str, summary: str) -> Any:
+    return choices.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
 
 def _with_verb(words: list[str]) -> list[str]:

@@ -26,6 +26,7 @@ def run(arguments: Namespace, screen: Screen) -> int:
         finding=arguments.finding,
         base=arguments.base,
         dry_run=arguments.dry_run,
+        skills=tuple(arguments.skill),
     )
     return _show(beat(call, read_environment(screen.secrets), Disk()), screen)
 

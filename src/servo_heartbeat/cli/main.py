@@ -21,6 +21,9 @@ _MODULES = {
     "beats": ("discover", "dispatch", "run", "demo"),
     "findings": ("status", "show", "skip", "reopen"),
     "errands": ("init", "doctor"),
+    "publishing": ("publish",),
+    "watching": ("watch",),
+    "routing": ("skills",),
 }
 
 

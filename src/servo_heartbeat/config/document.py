@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from servo_heartbeat.config.schema import CONFIG, Items, Named, Reserved, Section, Shape, Value
+from servo_heartbeat.config.schema import CONFIG, Items, Named, Section, Shape, Value
 from servo_heartbeat.config.values import BadValue, words
 from servo_heartbeat.records.refusals import Reason, Refusal
 
@@ -40,8 +40,6 @@ def _read(node: yaml.Node, shape: Shape, name: str) -> object:
                 return _section(node, shape, f"{name}.")
             case Named(entry):
                 return {key.value: _read(it, entry, f"{name}.{key.value}") for key, it in _pairs(node, name)}
-            case Reserved():
-                return None
     except BadValue as mend:
         shown = repr(node.value) if isinstance(node, yaml.ScalarNode) else "not usable"
         raise _at(node, f"{name} is {shown}", str(mend)) from mend

@@ -1,13 +1,13 @@
 """A flag or input beats a variable, which beats the config file, which beats the default."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from servo_heartbeat.config.document import CONFIG_PATH, read_document
-from servo_heartbeat.config.schema import CONFIG, Reserved, Section, Value
+from servo_heartbeat.config.schema import CONFIG, Section, Value
 from servo_heartbeat.config.values import BadValue
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.records.settings import OVERRIDES, AgentKind, Config, Environment
@@ -16,12 +16,8 @@ from servo_heartbeat.system.files import decode
 _MAX_BYTES = 256 * 1024
 
 
-def load_config(
-    target: Path, overrides: Mapping[str, str], environment: Environment, warn: Callable[[str, str], None]
-) -> Config:
+def load_config(target: Path, overrides: Mapping[str, str], environment: Environment) -> Config:
     document = read_document(_text_of(target / CONFIG_PATH))
-    if unused := [key for key in document if isinstance(CONFIG.keys[key], Reserved)]:
-        warn("config_unused", f"This release does not act on {', '.join(unused)} in {CONFIG_PATH}.")
     if environment.agent_timeout is not None:
         document.setdefault("agent", {})["timeout"] = environment.agent_timeout
     for flag, typed in overrides.items():

@@ -29,14 +29,14 @@ class Named(Struct, frozen=True):
     entry: Section
 
 
-class Reserved(Struct, frozen=True):
-    """A key of the contract that this release accepts but does not act on."""
-
-
-Shape = Value | Items | Section | Named | Reserved
+Shape = Value | Items | Section | Named
 
 _TEXT = Value(values.words)
 _PRICE = Value(values.price)
+_COUNT = Value(values.count)
+_SECONDS = Value(values.seconds)
+_SWITCH = Value(values.switch)
+_COMMAND = Items(alone=lambda script: ("bash", "-c", script))
 
 CONFIG = Section(
     {
@@ -44,23 +44,23 @@ CONFIG = Section(
             {
                 "cost_ceiling": Value(values.ceiling),
                 "daily_ceiling": Value(values.ceiling),
-                "max_candidates": Value(values.count),
-                "max_iterations": Value(values.count),
+                "max_candidates": _COUNT,
+                "max_iterations": _COUNT,
             }
         ),
         "agent": Section(
             {
                 "kind": Value(values.one_of(AgentKind)),
                 "model": _TEXT,
-                "command": Items(alone=lambda script: ("bash", "-c", script)),
-                "timeout": Value(values.seconds),
+                "command": _COMMAND,
+                "timeout": _SECONDS,
             }
         ),
         "sandbox": Value(values.one_of(Isolation)),
         "expose": Items(),
         "pass_env": Items(),
         "setup": _TEXT,
-        "issues": Section({"label": _TEXT, "require_label": Value(values.switch)}),
+        "issues": Section({"label": _TEXT, "require_label": _SWITCH}),
         "protect": Items(),
         "prices": Named(
             Section(
@@ -68,9 +68,33 @@ CONFIG = Section(
                 required=("input", "output"),
             )
         ),
-        "watchers": Reserved(),
-        "skills": Reserved(),
-        "publish": Reserved(),
-        "owner": Reserved(),
+        "watchers": Named(
+            Section(
+                {
+                    "pack": _TEXT,
+                    "command": _COMMAND,
+                    "format": _TEXT,
+                    "paths": Items(),
+                    "fix": _COMMAND,
+                    "domain": _TEXT,
+                    "interval": _SECONDS,
+                    "timeout": _SECONDS,
+                }
+            )
+        ),
+        "skills": Section(dict.fromkeys(("roots", "pin", "exclude", "scopes", "sources"), Items())),
+        "publish": Section(
+            {
+                "pull_requests": _SWITCH,
+                "issues": _SWITCH,
+                "dashboard": _SWITCH,
+                "max_open": _COUNT,
+                "max_issues": _COUNT,
+                "public_security_issues": _SWITCH,
+                "remind_after": _SECONDS,
+                "identity": _TEXT,
+            }
+        ),
+        "owner": Items(alone=lambda names: tuple(names.replace(",", " ").split())),
     }
 )

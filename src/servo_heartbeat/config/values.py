@@ -10,8 +10,8 @@ _Choice = TypeVar("_Choice", bound=StrEnum)
 _AMOUNT = re.compile(
     r"(?:US)?\$?\s*\+?([0-9]{1,9}(?:\.[0-9]{0,12})?|\.[0-9]{1,12})\s*(?:\$|USD)?", re.IGNORECASE
 )
-_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)\s*(s|m|min|h)?", re.IGNORECASE)
-_SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600}
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)\s*(s|m|min|h|d)?", re.IGNORECASE)
+_SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
 class BadValue(Exception):

@@ -5,6 +5,7 @@ from decimal import Decimal
 from msgspec import Struct
 
 from servo_heartbeat.budget.allowance import Budget
+from servo_heartbeat.checkout.site import Site
 from servo_heartbeat.checkout.workshop import Workshop
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.inbox.store import Inbox
@@ -25,6 +26,7 @@ class Shift(Struct, frozen=True):
     github: GitHub | None
     budget: Budget
     memory: Memory
+    site: Site
     report: Report
 
     @property

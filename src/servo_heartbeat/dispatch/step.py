@@ -5,7 +5,7 @@ from decimal import Decimal
 from servo_heartbeat.agents.choice import choose_agent
 from servo_heartbeat.agents.protocol import Agent
 from servo_heartbeat.budget.prices import why_unpriced
-from servo_heartbeat.checkout.base import Base, NoBase, find_base
+from servo_heartbeat.checkout.base import NoBase
 from servo_heartbeat.checkout.workshop import Workshop
 from servo_heartbeat.dispatch import triage
 from servo_heartbeat.dispatch.attempt import attempt
@@ -29,34 +29,36 @@ _SPARE_CANDIDATES = 20  # to stand in for issues that fail their trust check; ea
 
 
 def dispatch(shift: Shift) -> None:
-    inbox, config, report = shift.inbox, shift.config, shift.report
+    inbox = shift.inbox
     check_in_place(inbox.folder.target)
     if shift.memory.only_triages:
         return
     shift.memory.charge_debts(shift.budget.ledger, shift.most_it_can_spend)
     chosen = inbox.find(shift.call.finding).finding_id if shift.call.finding else None
     _charge_killed_attempts(shift)
-    base = _base(shift)
-    if base is None:
+    workshop = _workshop(shift)
+    if workshop is None:
         return
     if shift.call.dry_run:
         _plan(chosen, None, shift)
-        return
-    oracle = oracle_of(inbox.folder.target, base.commit)
-    with Workshop(base, oracle.untracked, config, shift.environment, report) as workshop:
-        judge = Judge(workshop, oracle, config, shift.environment)
-        baseline = baseline_of(base.commit, oracle, judge, shift)
-        report.base_oracle = baseline.verdict.status
-        health, red_base = triage.read_base(baseline, base.commit, inbox.findings.values(), shift.discovery)
-        inbox.take_in(health)
-        inbox.take_in(red_base)
-        if health.sightings:
-            return
-        bench = Bench(workshop, judge, baseline.verdict)
+    elif bench := _weigh_base(workshop, shift):
         reprove(bench, shift)
         _hold(bench, shift)
         _work_through(_plan(chosen, bench.before, shift), bench, shift)
         _hold(bench, shift)
+
+
+def _weigh_base(workshop: Workshop, shift: Shift) -> Bench | None:
+    """None where the oracle cannot be relied on, and an alert says why."""
+    inbox, commit = shift.inbox, workshop.base.commit
+    oracle = oracle_of(inbox.folder.target, commit)
+    judge = Judge(workshop, oracle, shift.config, shift.environment)
+    baseline = baseline_of(commit, oracle, judge, shift)
+    shift.report.base_oracle = baseline.verdict.status
+    health, red_base = triage.read_base(baseline, commit, inbox.findings.values(), shift.discovery)
+    inbox.take_in(health)
+    inbox.take_in(red_base)
+    return None if health.sightings else Bench(workshop, judge, baseline.verdict)
 
 
 def _charge_killed_attempts(shift: Shift) -> None:
@@ -66,21 +68,17 @@ def _charge_killed_attempts(shift: Shift) -> None:
             shift.inbox.put(charged(finding, outcome, cost))
 
 
-def _base(shift: Shift) -> Base | None:
-    """None where nothing needs one, or there is none."""
+def _workshop(shift: Shift) -> Workshop | None:
+    """None where nothing needs a base, or there is none."""
     findings = shift.inbox.findings.values()
     if not (shift.call.base or shift.call.finding or triage.needs_verdict(findings, shift.discovery)):
         return None
     try:
-        base = find_base(
-            shift.inbox.folder.target, shift.call.base, shift.discovery.default_branch, shift.report
-        )
+        return shift.site.workshop(shift.discovery.default_branch)
     except NoBase as lack:
         mend = "Check out the default branch of a git repository, or name a commit with --base."
         shift.report.warn("no_base", f"Nothing can be attempted: {lack}. {mend}")
         return None
-    shift.report.base_commit = base.commit
-    return base
 
 
 def _hold(bench: Bench, shift: Shift) -> None:

@@ -35,13 +35,18 @@ def check_oracle(target: Path) -> None:
 
 def oracle_of(target: Path, commit: str) -> Oracle:
     git = Git(target)
-    modes = {path: git.text("ls-tree", commit, "--", path).partition(" ")[0] for path in (ORACLE, MANIFEST)}
-    if modes[ORACLE] == Mode.FILE:
+    if git.text("ls-tree", commit, "--", ORACLE).startswith(Mode.FILE):
         raise Refusal(Reason.ORACLE_NOT_EXECUTABLE, f"{ORACLE} was committed without its run bit")
-    untracked = {path: (target / path).read_bytes() for path, mode in modes.items() if not mode}
+    untracked = untracked_copies(target, commit)
     script = untracked[ORACLE] if ORACLE in untracked else git.run("cat-file", "blob", f"{commit}:./{ORACLE}")
     check_runnable(script)
     return Oracle(decode(script), untracked)
+
+
+def untracked_copies(target: Path, commit: str) -> dict[str, bytes]:
+    tracked = Git(target).text("ls-tree", "--name-only", commit, "--", ORACLE, MANIFEST).splitlines()
+    paths = (path for path in (ORACLE, MANIFEST) if path not in tracked and (target / path).is_file())
+    return {path: (target / path).read_bytes() for path in paths}
 
 
 def check_manifest(target: Path) -> None:

@@ -52,6 +52,12 @@ class Evidence(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     # The state of the issue when its trust was judged. The judgement stands until this changes.
     trust_basis: str | None = None
     commit_sha: str | None = None
+    watcher: str | None = None
+    rule: str | None = None
+    path: str | None = None  # relative to the target
+    line: int | None = None
+    domain: str | None = None  # such as lint, security or dependencies
+    fix_sketch: str | None = None
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -69,6 +75,8 @@ class Outcome(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     cut_short: bool = False  # by the budget, a signal or a kill
     # The evidence digests of the other red workflows that this one attempt stood for.
     covers: tuple[str, ...] = ()
+    # Where findings of one rule went as one candidate: the one that its files are saved under.
+    lead: str | None = None
 
 
 class Finding(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -93,6 +101,8 @@ class Finding(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     # Attempts from before the finding last resolved or was reopened.
     forgiven_attempts: int = 0
     resolved_at: str | None = None
+    # What the free fixer last failed on, so that it is not run again on the same.
+    unfixed_on: str | None = None
 
     @property
     def is_candidate(self) -> bool:
@@ -144,6 +154,7 @@ class Discovery(Struct, frozen=True):
     green_commits: tuple[str, ...] = ()
     # Whether any default-branch workflow's result, red or green, was read.
     ci_known: bool = False
+    open_pull_requests: int = 0  # heartbeat's own
 
 
 class Exhibit(Struct, frozen=True):

@@ -46,6 +46,12 @@ class Ending(StrEnum):
                 return Status.TRIED
 
 
+class SkillUse(Struct, frozen=True):
+    name: str
+    version: str | None
+    why: str
+
+
 class Attempt(Struct, frozen=True, kw_only=True):
     """One attempt and its evidence. Paths are relative to the target."""
 
@@ -65,6 +71,8 @@ class Attempt(Struct, frozen=True, kw_only=True):
     oracle_before: OracleStatus
     oracle_after: OracleStatus
     tests_added: tuple[str, ...] = ()
+    findings: int = 1  # how many the patch is for
+    skills: tuple[SkillUse, ...] = ()
     account: str = ""  # the agent's last words, which prove nothing
     transcript: str | None = None
 

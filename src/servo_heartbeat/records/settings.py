@@ -7,7 +7,10 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
+from servo_heartbeat.records.publishing import PublishSettings
+from servo_heartbeat.records.routing import SkillSettings
 from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.watching import WatcherSettings
 
 
 class Limits(Struct, frozen=True):
@@ -63,6 +66,10 @@ class Config(Struct, frozen=True):
     issues: IssueSettings = IssueSettings()
     protect: tuple[str, ...] = ()
     prices: dict[str, Price] = field(default_factory=dict)
+    watchers: dict[str, WatcherSettings] = field(default_factory=dict)
+    skills: SkillSettings = SkillSettings()
+    publish: PublishSettings = PublishSettings()
+    owner: tuple[str, ...] = ()
 
 
 class Provider(Struct, frozen=True):
@@ -161,5 +168,6 @@ class Call(Struct, frozen=True, kw_only=True):
     finding: str | None = None
     base: str | None = None
     dry_run: bool = False
+    skills: tuple[str, ...] = ()  # pinned by a flag
     skip: tuple[str, ...] = ()
     reopen: tuple[str, ...] = ()
