@@ -2,23 +2,30 @@ PYTHON ?= python3
 BIN := .venv/bin
 WORKFLOWS := $(wildcard .github/workflows/*.yml workflows/*.yml)
 ACTIONS := $(wildcard action.yml */action.yml)
+SCRIPTS := .ci/run .ci/base-image .ci/release oracle.sh $(wildcard composite/*.sh)
 
-.PHONY: demo test lint lock
+.PHONY: demo setup test lint lint-python lint-workflows lock
 
 demo: .venv/.has-runtime
 	$(BIN)/heartbeat demo
 
+setup: .venv/.has-test .venv/.has-lint
+
 test: .venv/.has-test
 	$(BIN)/pytest --numprocesses 2
 
-lint: .venv/.has-lint
+lint: lint-python lint-workflows
+
+lint-python: .venv/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+lint-workflows: .venv/.has-lint
 	$(BIN)/zizmor --offline --quiet --strict-collection $(WORKFLOWS) $(ACTIONS)
 	$(call need,actionlint) $(WORKFLOWS)
-	$(call need,shellcheck) .ci/run .ci/base-image
+	$(call need,shellcheck) $(SCRIPTS)
 
 # Keeps the pins that still fit. To move them all: make lock UPGRADE=1
 lock: | $(BIN)/uv

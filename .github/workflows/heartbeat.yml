@@ -1,0 +1,162 @@
+# One beat as a job to call. workflows/reusable.yml calls it, and docs/action.md describes every input.
+name: Heartbeat
+
+on:
+  workflow_call:
+    inputs:
+      runs-on:
+        description: The runner's label.
+        type: string
+        default: ubuntu-latest
+      timeout-minutes:
+        description: The job's time limit.
+        type: number
+        default: 55
+      python-version:
+        description: The Python to set up for the oracle. Unset, the runner's own.
+        type: string
+      node-version:
+        description: The Node.js to set up for the oracle. Unset, the runner's own.
+        type: string
+      go-version:
+        description: The Go to set up for the oracle. Unset, the runner's own.
+        type: string
+      prepare:
+        description: A bash script that installs any other toolchain. It runs before the beat, outside the sandbox.
+        type: string
+
+      # The action's own inputs. All are strings, so that an empty one is unset, and not 0 or an error.
+      mode: { type: string }
+      target: { type: string }
+      repository: { type: string }
+      cost-ceiling: { type: string }
+      max-candidates: { type: string }
+      max-iterations: { type: string }
+      daily-ceiling: { type: string }
+      finding: { type: string }
+      skip: { type: string }
+      reopen: { type: string }
+      dry-run: { type: string }
+      agent: { type: string }
+      model: { type: string }
+      upload-artifact: { type: string }
+      artifact-name: { type: string }
+      retention-days: { type: string }
+      restore-state: { type: string }
+      fail-on-refusal: { type: string }
+
+    secrets:
+      github-token:
+        description: Needed only to read another `repository`. Unset, the job's own token.
+      anthropic-api-key:
+        description: The key that pays for Claude Code.
+      openai-api-key:
+        description: The key that pays for Codex.
+
+    outputs:
+      exit-code:
+        value: ${{ jobs.beat.outputs.exit-code }}
+      reason:
+        value: ${{ jobs.beat.outputs.reason }}
+      open-actionable:
+        value: ${{ jobs.beat.outputs.open-actionable }}
+      dispatched:
+        value: ${{ jobs.beat.outputs.dispatched }}
+      passed:
+        value: ${{ jobs.beat.outputs.passed }}
+      spent-usd:
+        value: ${{ jobs.beat.outputs.spent-usd }}
+      halted-by-budget:
+        value: ${{ jobs.beat.outputs.halted-by-budget }}
+      report:
+        value: ${{ jobs.beat.outputs.report }}
+      artifact-id:
+        value: ${{ jobs.beat.outputs.artifact-id }}
+      matrix:
+        value: ${{ jobs.beat.outputs.matrix }}
+
+jobs:
+  beat:
+    name: Beat
+    runs-on: ${{ inputs.runs-on }}
+    timeout-minutes: ${{ inputs.timeout-minutes }}
+    permissions:
+      actions: read
+      contents: read
+      issues: read
+      pull-requests: read
+    # One beat at a time on each line of state. A caller that used this same group would wait for itself.
+    concurrency:
+      group: servo-heartbeat/${{ github.workflow_ref }}/${{ inputs.repository }}/${{ inputs.artifact-name || 'servo-triage' }}
+      cancel-in-progress: false
+    outputs:
+      exit-code: ${{ steps.beat.outputs.exit-code }}
+      reason: ${{ steps.beat.outputs.reason }}
+      open-actionable: ${{ steps.beat.outputs.open-actionable }}
+      dispatched: ${{ steps.beat.outputs.dispatched }}
+      passed: ${{ steps.beat.outputs.passed }}
+      spent-usd: ${{ steps.beat.outputs.spent-usd }}
+      halted-by-budget: ${{ steps.beat.outputs.halted-by-budget }}
+      report: ${{ steps.beat.outputs.report }}
+      artifact-id: ${{ steps.beat.outputs.artifact-id }}
+      matrix: ${{ steps.beat.outputs.matrix }}
+    steps:
+      # Two steps, because act uses the local working tree only for a checkout that names no repository.
+      - if: ${{ !inputs.repository }}
+        uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          fetch-depth: 50
+          persist-credentials: false
+      - if: inputs.repository
+        uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          repository: ${{ inputs.repository }}
+          token: ${{ secrets.github-token || github.token }}
+          fetch-depth: 50
+          persist-credentials: false
+
+      - if: inputs.python-version
+        uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
+        with:
+          python-version: ${{ inputs.python-version }}
+      - if: inputs.node-version
+        uses: actions/setup-node@53b83947a5a98c8d113130e565377fae1a50d02f # v6.3.0
+        with:
+          node-version: ${{ inputs.node-version }}
+          package-manager-cache: false
+      - if: inputs.go-version
+        uses: actions/setup-go@4a3601121dd01d1626a1e23e37211e3254c1c06c # v6.4.0
+        with:
+          go-version: ${{ inputs.go-version }}
+          cache: false
+      - name: Prepare the runner
+        if: inputs.prepare
+        run: bash -e -o pipefail -c "$PREPARE"
+        env:
+          PREPARE: ${{ inputs.prepare }}
+
+      - name: Beat
+        id: beat
+        uses: servo/heartbeat/composite@v1 # zizmor: ignore[unpinned-uses] each release pins it to a commit
+        with:
+          mode: ${{ inputs.mode }}
+          target: ${{ inputs.target }}
+          repository: ${{ inputs.repository }}
+          cost-ceiling: ${{ inputs.cost-ceiling }}
+          max-candidates: ${{ inputs.max-candidates }}
+          max-iterations: ${{ inputs.max-iterations }}
+          daily-ceiling: ${{ inputs.daily-ceiling }}
+          finding: ${{ inputs.finding }}
+          skip: ${{ inputs.skip }}
+          reopen: ${{ inputs.reopen }}
+          dry-run: ${{ inputs.dry-run }}
+          agent: ${{ inputs.agent }}
+          model: ${{ inputs.model }}
+          upload-artifact: ${{ inputs.upload-artifact }}
+          artifact-name: ${{ inputs.artifact-name }}
+          retention-days: ${{ inputs.retention-days }}
+          restore-state: ${{ inputs.restore-state }}
+          fail-on-refusal: ${{ inputs.fail-on-refusal }}
+          github-token: ${{ secrets.github-token || github.token }}
+          anthropic-api-key: ${{ secrets.anthropic-api-key }}
+          openai-api-key: ${{ secrets.openai-api-key }}

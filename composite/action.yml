@@ -1,0 +1,207 @@
+name: Servo Heartbeat on the runner
+description: The same beat as servo/heartbeat, outside a container, so that the oracle has the job's own toolchain.
+author: servo
+
+# An empty input is unset. Those that .servo/heartbeat.yml can also set have no `default`, which would beat the file.
+inputs:
+  mode:
+    description: >-
+      `run` discovers, then works on what it found. `discover` only triages, and needs no key and no oracle.
+      `dispatch` works on the findings already in the inbox.
+    default: run
+  target:
+    description: The repository's folder, relative to the workspace.
+    default: .
+  repository:
+    description: The `owner/name` whose CI runs and issues are read. Unset, the workflow's own repository.
+  cost-ceiling:
+    description: >-
+      The most that may be spent, in USD: on the whole beat under `run`, on each candidate under `dispatch`.
+      Unset, `budget.cost_ceiling` of .servo/heartbeat.yml, or else 2.00.
+  max-candidates:
+    description: >-
+      How many findings one beat may work on. Unset, `budget.max_candidates` of .servo/heartbeat.yml, or else 3.
+  max-iterations:
+    description: >-
+      How many rounds of agent and oracle one finding gets.
+      Unset, `budget.max_iterations` of .servo/heartbeat.yml, or else 5.
+  daily-ceiling:
+    description: >-
+      The most that may be spent in any 24 hours, in USD.
+      Unset, `budget.daily_ceiling` of .servo/heartbeat.yml, or else 10.00.
+  finding:
+    description: Work on this finding only. A unique prefix of its id is enough.
+  skip:
+    description: Ids of findings to leave alone until they are reopened, separated by commas or spaces.
+  reopen:
+    description: Ids of findings to put back in the queue, separated by commas or spaces.
+  dry-run:
+    description: Say what would be attempted, and spend nothing.
+    default: "false"
+  agent:
+    description: >-
+      `auto` (by which key is set), `claude`, `codex`, `command` or `none`.
+      Unset, `agent.kind` of .servo/heartbeat.yml, or else `auto`.
+  model:
+    description: >-
+      The model that the agent uses. Unset, `agent.model` of .servo/heartbeat.yml, or else heartbeat's choice for that agent.
+  github-token:
+    description: Reads CI runs, issues and artifacts. It needs `read` on contents, actions, issues and pull-requests.
+    default: ${{ github.token }}
+  anthropic-api-key:
+    description: The key that pays for Claude Code. Pass it from a secret. The agent itself never holds it.
+  openai-api-key:
+    description: The key that pays for Codex. Pass it from a secret. The agent itself never holds it.
+  upload-artifact:
+    description: Save .servo/triage (the inbox, the report and the patches) as an artifact, also after a refusal.
+    default: "true"
+  artifact-name:
+    description: The artifact's name.
+    default: servo-triage
+  retention-days:
+    description: How many days the artifact is kept.
+    default: "14"
+  restore-state:
+    description: Start from the state that the last beat saved, so that nothing is paid for twice.
+    default: "true"
+  fail-on-refusal:
+    description: Fail the step when the beat exits with 2. With `false` it succeeds, and `exit-code` and `reason` tell.
+    default: "true"
+
+# They are those of the stage that ends the beat: the second after a claim, else the first.
+outputs:
+  exit-code:
+    description: 0 when the beat completed, whatever came of its attempts. 2 when the environment or the call prevented it.
+    value: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.exit-code }}
+  reason:
+    description: Why the beat was refused, such as `oracle_missing`, or `lock_contended`. Otherwise empty.
+    value: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.reason }}
+  open-actionable:
+    description: How many findings are still open and could be worked on.
+    value: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.open-actionable }}
+  dispatched:
+    description: How many findings this beat attempted.
+    value: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.dispatched }}
+  passed:
+    description: How many of those attempts left a proven patch.
+    value: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.passed }}
+  spent-usd:
+    description: What this beat spent, in USD.
+    value: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.spent-usd }}
+  halted-by-budget:
+    description: "`true` when a ceiling stopped the beat early, else `false`."
+    value: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.halted-by-budget }}
+  report:
+    description: The path of report.json, relative to the workspace.
+    value: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.report }}
+  artifact-id:
+    description: The id of the uploaded artifact. Empty when none was uploaded.
+    value: ${{ steps.save.outputs.artifact-id }}
+  matrix:
+    description: Jobs to fan out, as JSON for `strategy.matrix`. Empty unless the mode plans some.
+    value: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.matrix }}
+
+# A `run` step gets no token for artifacts. So a beat that is about to pay stops, has its claim uploaded, and goes
+# on in a second stage. Nor does it get INPUT_*, and an action's file may hold no YAML anchor: hence the two lists.
+runs:
+  using: composite
+  steps:
+    - name: Install heartbeat
+      id: install
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/install.sh"
+
+    - name: Set up the sandbox
+      if: inputs.mode != 'discover'
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/bubblewrap.sh"
+
+    # With exec, a cancellation's signal reaches heartbeat. With -I, none of the job's code gets near the keys.
+    - name: Beat
+      id: first
+      shell: bash
+      run: exec "$HEARTBEAT_BIN/python" -Iu "$HEARTBEAT_BIN/heartbeat-action"
+      env:
+        HEARTBEAT_BIN: ${{ steps.install.outputs.bin }}
+        HEARTBEAT_STAGE: first
+        INPUT_MODE: ${{ inputs.mode }}
+        INPUT_TARGET: ${{ inputs.target }}
+        INPUT_REPOSITORY: ${{ inputs.repository }}
+        INPUT_COST-CEILING: ${{ inputs.cost-ceiling }}
+        INPUT_MAX-CANDIDATES: ${{ inputs.max-candidates }}
+        INPUT_MAX-ITERATIONS: ${{ inputs.max-iterations }}
+        INPUT_DAILY-CEILING: ${{ inputs.daily-ceiling }}
+        INPUT_FINDING: ${{ inputs.finding }}
+        INPUT_SKIP: ${{ inputs.skip }}
+        INPUT_REOPEN: ${{ inputs.reopen }}
+        INPUT_DRY-RUN: ${{ inputs.dry-run }}
+        INPUT_AGENT: ${{ inputs.agent }}
+        INPUT_MODEL: ${{ inputs.model }}
+        INPUT_GITHUB-TOKEN: ${{ inputs.github-token }}
+        INPUT_ANTHROPIC-API-KEY: ${{ inputs.anthropic-api-key }}
+        INPUT_OPENAI-API-KEY: ${{ inputs.openai-api-key }}
+        INPUT_UPLOAD-ARTIFACT: ${{ inputs.upload-artifact }}
+        INPUT_ARTIFACT-NAME: ${{ inputs.artifact-name }}
+        INPUT_RETENTION-DAYS: ${{ inputs.retention-days }}
+        INPUT_RESTORE-STATE: ${{ inputs.restore-state }}
+        INPUT_FAIL-ON-REFUSAL: ${{ inputs.fail-on-refusal }}
+
+    - name: Claim the ceiling
+      id: claim
+      if: steps.first.outputs.claim-name
+      continue-on-error: true
+      uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+      with:
+        name: ${{ steps.first.outputs.claim-name }}
+        path: ${{ steps.first.outputs.claim-path }}
+        retention-days: 2
+        include-hidden-files: true
+        if-no-files-found: error
+
+    - name: Finish the beat
+      id: second
+      if: ${{ !cancelled() && steps.first.outputs.claim-name }}
+      shell: bash
+      run: exec "$HEARTBEAT_BIN/python" -Iu "$HEARTBEAT_BIN/heartbeat-action"
+      env:
+        HEARTBEAT_BIN: ${{ steps.install.outputs.bin }}
+        HEARTBEAT_STAGE: second
+        HEARTBEAT_CLAIMED: ${{ steps.claim.outcome == 'success' }}
+        INPUT_MODE: ${{ inputs.mode }}
+        INPUT_TARGET: ${{ inputs.target }}
+        INPUT_REPOSITORY: ${{ inputs.repository }}
+        INPUT_COST-CEILING: ${{ inputs.cost-ceiling }}
+        INPUT_MAX-CANDIDATES: ${{ inputs.max-candidates }}
+        INPUT_MAX-ITERATIONS: ${{ inputs.max-iterations }}
+        INPUT_DAILY-CEILING: ${{ inputs.daily-ceiling }}
+        INPUT_FINDING: ${{ inputs.finding }}
+        INPUT_SKIP: ${{ inputs.skip }}
+        INPUT_REOPEN: ${{ inputs.reopen }}
+        INPUT_DRY-RUN: ${{ inputs.dry-run }}
+        INPUT_AGENT: ${{ inputs.agent }}
+        INPUT_MODEL: ${{ inputs.model }}
+        INPUT_GITHUB-TOKEN: ${{ inputs.github-token }}
+        INPUT_ANTHROPIC-API-KEY: ${{ inputs.anthropic-api-key }}
+        INPUT_OPENAI-API-KEY: ${{ inputs.openai-api-key }}
+        INPUT_UPLOAD-ARTIFACT: ${{ inputs.upload-artifact }}
+        INPUT_ARTIFACT-NAME: ${{ inputs.artifact-name }}
+        INPUT_RETENTION-DAYS: ${{ inputs.retention-days }}
+        INPUT_RESTORE-STATE: ${{ inputs.restore-state }}
+        INPUT_FAIL-ON-REFUSAL: ${{ inputs.fail-on-refusal }}
+
+    - name: Save the state
+      id: save
+      if: always() && steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.artifact-path
+      continue-on-error: true
+      uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+      with:
+        name: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.artifact-name }}
+        path: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.artifact-path }}
+        retention-days: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.retention-days }}
+        include-hidden-files: true
+        if-no-files-found: error
+
+    - name: Say that the state was not saved
+      if: always() && steps.save.outcome == 'failure'
+      shell: bash
+      run: echo "::warning::The artifact was not saved. The log of its upload says why${ACT:+ (act needs --artifact-server-path)}."

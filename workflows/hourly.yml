@@ -1,0 +1,64 @@
+# A beat every hour, and a form to start one by hand. The ceilings are in .servo/heartbeat.yml.
+name: Heartbeat
+
+on:
+  schedule:
+    - cron: "23 * * * *" # off the hour, when GitHub delays fewer runs
+  workflow_dispatch:
+    inputs:
+      mode:
+        description: Discover and fix (run), or only one of the two
+        type: choice
+        options: [run, discover, dispatch]
+        default: run
+      cost-ceiling:
+        description: The most to spend, in USD
+      max-candidates:
+        description: How many findings to work on
+      max-iterations:
+        description: How many rounds each gets
+      finding:
+        description: Work on this finding only (its id)
+      skip:
+        description: Ids of findings to leave alone
+      reopen:
+        description: Ids of findings to try again
+      dry-run:
+        description: Only say what would be attempted
+        type: boolean
+
+permissions:
+  actions: read
+  contents: read
+  issues: read
+  pull-requests: read
+
+# One beat at a time, so that each starts from the state and the ledger of the last.
+concurrency:
+  group: heartbeat-${{ github.ref }}
+  cancel-in-progress: false
+
+jobs:
+  beat:
+    runs-on: ubuntu-latest
+    timeout-minutes: 55
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          fetch-depth: 50
+          persist-credentials: false
+      - uses: servo/heartbeat@v1 # zizmor: ignore[unpinned-uses] v1 follows heartbeat's releases
+        with:
+          target: .
+          # With neither key, findings are only listed.
+          anthropic-api-key: ${{ secrets.ANTHROPIC_API_KEY }}
+          openai-api-key: ${{ secrets.OPENAI_API_KEY }}
+          # On a schedule these are empty, which counts as unset.
+          mode: ${{ inputs.mode }}
+          cost-ceiling: ${{ inputs.cost-ceiling }}
+          max-candidates: ${{ inputs.max-candidates }}
+          max-iterations: ${{ inputs.max-iterations }}
+          finding: ${{ inputs.finding }}
+          skip: ${{ inputs.skip }}
+          reopen: ${{ inputs.reopen }}
+          dry-run: ${{ inputs.dry-run }}

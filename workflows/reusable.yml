@@ -1,0 +1,22 @@
+# A beat every hour through the reusable workflow, which brings the checkout, a concurrency group and a time limit.
+name: Heartbeat
+
+on:
+  schedule:
+    - cron: "23 * * * *" # off the hour, when GitHub delays fewer runs
+  workflow_dispatch:
+
+permissions:
+  actions: read
+  contents: read
+  issues: read
+  pull-requests: read
+
+jobs:
+  beat:
+    uses: servo/heartbeat/.github/workflows/heartbeat.yml@v1 # zizmor: ignore[unpinned-uses] v1 follows heartbeat's releases
+    with:
+      python-version: "3.13" # or node-version, go-version, or a script in prepare
+    secrets:
+      anthropic-api-key: ${{ secrets.ANTHROPIC_API_KEY }}
+      openai-api-key: ${{ secrets.OPENAI_API_KEY }}

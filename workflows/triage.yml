@@ -1,0 +1,30 @@
+# Lists what needs attention in the run's summary. It needs no key and no oracle, and pays for nothing.
+name: Heartbeat triage
+
+on:
+  schedule:
+    - cron: "23 6 * * *" # off the hour, when GitHub delays fewer runs
+  workflow_dispatch:
+
+permissions:
+  actions: read
+  contents: read
+  issues: read
+  pull-requests: read
+
+concurrency:
+  group: heartbeat-triage-${{ github.ref }}
+  cancel-in-progress: false
+
+jobs:
+  triage:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          fetch-depth: 50
+          persist-credentials: false
+      - uses: servo/heartbeat@v1 # zizmor: ignore[unpinned-uses] v1 follows heartbeat's releases
+        with:
+          mode: discover
