@@ -158,6 +158,8 @@ class Trial(ExitStack):
             start = Snapshot(room.checkout, self._workshop.vault)
             finished = room.run(["bash", "-ec", line])
             assert finished.code == 0, finished.output
-            judgement = self._judge.judge(start.changes(), self._before)
+            judgement = self._judge.judge(
+                start.changes(), self._before, needs_new_tests=self._before.is_green
+            )
         print(judgement.explanation, judgement.verdict.output, sep="\n")  # pytest shows it on failure
         return judgement

@@ -1,5 +1,7 @@
 """Triage by hand, and the page that a person does it from."""
 
+from collections.abc import Callable
+
 from servo_heartbeat.inbox.folder import BASELINE
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.records.findings import Finding
@@ -8,14 +10,25 @@ from servo_heartbeat.render.inbox_page import inbox_page
 
 
 def skip(inbox: Inbox, prefix: str) -> Finding:
-    inbox.put(finding := skipped(inbox.find(prefix)))
-    return finding
+    return _change(inbox, prefix, skipped)
 
 
 def reopen(inbox: Inbox, prefix: str) -> Finding:
-    inbox.put(finding := reopened(inbox.find(prefix)))
+    finding = _change(inbox, prefix, reopened)
     inbox.folder.remove(BASELINE)  # The person may have mended what no commit shows, such as a missing tool.
     return finding
+
+
+def _change(inbox: Inbox, prefix: str, change: Callable[[Finding], Finding]) -> Finding:
+    """A word on an attempt's lead is a word on all the findings that went with it."""
+    lead = inbox.find(prefix)
+    for finding in list(inbox.findings.values()):
+        went_with_it = (
+            finding.outcome and finding.outcome.lead == lead.finding_id and finding.status is lead.status
+        )
+        if finding is lead or went_with_it:
+            inbox.put(change(finding))
+    return inbox.findings[lead.finding_id]
 
 
 def write_page(inbox: Inbox) -> None:

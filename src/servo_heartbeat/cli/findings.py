@@ -29,8 +29,9 @@ def status(arguments: Namespace, screen: Screen) -> int:
 def show(arguments: Namespace, screen: Screen) -> int:
     folder = TriageFolder(arguments.target, screen.secrets)
     finding = _open(folder, screen).find(arguments.id)
-    attempt = folder.load(attempt_name(finding.finding_id), Attempt)
-    saved = folder.read(patch_name(finding.finding_id)) if finding.outcome and finding.outcome.patch else None
+    saved_as = (finding.outcome and finding.outcome.lead) or finding.finding_id
+    attempt = folder.load(attempt_name(saved_as), Attempt)
+    saved = folder.read(patch_name(saved_as)) if finding.outcome and finding.outcome.patch else None
     diff = saved.decode(errors="replace") if saved else None
     if screen.as_json:
         screen.document(msgspec.structs.asdict(finding) | {"attempt": attempt, "diff": diff})

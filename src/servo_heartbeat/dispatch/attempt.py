@@ -1,16 +1,13 @@
-"""One attempt at one finding, recorded before it starts and however it ends."""
+"""One attempt at one candidate, recorded before it starts and however it ends."""
 
 import logging
-from decimal import Decimal
 
 from msgspec.structs import replace
 
-from servo_heartbeat.agents.protocol import Agent
+from servo_heartbeat.dispatch.candidates import Candidate
 from servo_heartbeat.dispatch.keep import Kept, keep
-from servo_heartbeat.dispatch.prompt import Brief
-from servo_heartbeat.dispatch.rounds import Rounds
-from servo_heartbeat.dispatch.shift import Bench, Shift
 from servo_heartbeat.dispatch.triage import fingerprint, of_red_base
+from servo_heartbeat.dispatch.work import Work
 from servo_heartbeat.inbox.folder import TRIAGE, attempt_name, transcript_name
 from servo_heartbeat.records.clock import now, stamp
 from servo_heartbeat.records.findings import Finding, Outcome, Status
@@ -30,91 +27,119 @@ _PREFACES = {
     Ending.INTERRUPTED: "The beat ended before the attempt did.",
     Ending.ENVIRONMENT_FAULT: "The agent or its provider failed.",
 }
+_LEFT_OVER = "The proven patch for others of its rule does not mend this one."
 
 
-def attempt(brief: Brief, agent: Agent, bench: Bench, shift: Shift) -> None:
-    finding = brief.finding
-    log.info("Working on %s: %s", finding.finding_id, finding.title)
-    begun = _write_ahead(finding, bench, shift)
-    rounds, ending, kept = Rounds(brief, agent, bench, shift), Ending.INTERRUPTED, Kept()
+def attempt(work: Work) -> Ending:
+    candidate, shift = work.candidate, work.shift
+    log.info("Working on %s: %s", candidate.lead.finding_id, candidate.lead.title)
+    begun = _write_ahead(work)
+    ending, kept = Ending.INTERRUPTED, Kept()
     try:
-        result = rounds.play()
-        if rounds.patch or result.status is not Status.OPEN:
-            patch = () if rounds.judgement.ending is Ending.REJECTED else rounds.patch
-            kept = keep(finding, patch, result, bench, shift)
+        result = work.do()
+        if result is Ending.PROVEN:
+            candidate = candidate.narrowed_to(work.judgement.fixed)
+        if work.patch or _status(result, work) is not Status.OPEN:
+            patch = () if work.judgement.ending is Ending.REJECTED else work.patch
+            kept = keep(candidate.lead, patch, result, work.bench, shift)
         ending = result
     finally:
-        record = _record(finding, agent, rounds, ending, kept, bench)
-        _conclude(finding, record, begun, rounds, shift)
-    if rounds.fault:
-        raise rounds.fault
+        _conclude(work, candidate, _record(work, candidate, ending, kept), begun)
+    if work.fault:
+        raise work.fault
+    return ending
 
 
-def _write_ahead(finding: Finding, bench: Bench, shift: Shift) -> Outcome:
+def _status(ending: Ending, work: Work) -> Status:
+    return Status.OPEN if work.is_free and ending is not Ending.PROVEN else ending.status
+
+
+def _write_ahead(work: Work) -> Outcome:
     """What a kill leaves. The next beat fills in the cost from the ledger."""
-    others = [] if bench.before.is_green else of_red_base(shift.inbox.findings.values())
+    inbox, lead = work.shift.inbox, work.candidate.lead
+    others = [] if work.bench.before.is_green else of_red_base(inbox.findings.values())
     outcome = Outcome(
-        run_id=shift.report.run_id,
+        run_id=work.shift.report.run_id,
         oracle_status=OracleStatus.UNKNOWN,
         oracle_composite=None,
         cost_usd=None,
         dispatched_at=stamp(now()),
         reason=Ending.INTERRUPTED,
-        base_commit=bench.commit,
+        base_commit=work.bench.commit,
         cut_short=True,
-        covers=tuple(fingerprint(other) for other in others if other.finding_id != finding.finding_id),
+        covers=tuple(fingerprint(other) for other in others if other.finding_id != lead.finding_id),
     )
-    shift.inbox.put(attempted(finding, Status.OPEN, outcome))
-    shift.inbox.save_changes()
+    if not work.is_free:
+        for finding in work.candidate.findings:
+            inbox.put(attempted(finding, Status.OPEN, shared(outcome, finding, lead)))
+        inbox.save_changes()
     return outcome
 
 
-def _record(
-    finding: Finding, agent: Agent, rounds: Rounds, ending: Ending, kept: Kept, bench: Bench
-) -> Attempt:
-    judgement = rounds.judgement
+def shared(outcome: Outcome, finding: Finding, lead: Finding) -> Outcome:
+    return replace(outcome, lead=None if finding.finding_id == lead.finding_id else lead.finding_id)
+
+
+def _record(work: Work, candidate: Candidate, ending: Ending, kept: Kept) -> Attempt:
+    lead, judgement, before = candidate.lead, work.judgement, work.bench.before
     return Attempt(
-        finding_id=finding.finding_id,
-        status=ending.status,
+        finding_id=lead.finding_id,
+        status=_status(ending, work),
         reason=ending,
-        cost_usd=rounds.allowance.spent,
+        cost_usd=work.cost,
         patch=kept.patch,
         worktree=kept.worktree,
         branch=kept.branch,
-        source=finding.source,
-        title=finding.title,
+        source=lead.source,
+        title=lead.title,
         explanation=one_line(f"{_PREFACES.get(ending, '')} {judgement.explanation}", _EXPLANATION_CHARACTERS),
-        base_commit=bench.commit,
-        agent=agent.name,
-        rounds=rounds.count,
-        oracle_before=bench.before.status,
-        oracle_after=judgement.verdict.status if rounds.patch else bench.before.status,
+        base_commit=work.bench.commit,
+        agent=work.worker,
+        rounds=work.rounds,
+        oracle_before=before.status,
+        oracle_after=judgement.verdict.status if work.patch else before.status,
         tests_added=tuple(map(one_line, judgement.tests_added)),
-        account=plain(rounds.account),
-        transcript=f"{TRIAGE}/{transcript_name(finding.finding_id)}",
+        findings=len(candidate.findings),
+        account=plain(work.account),
+        transcript=f"{TRIAGE}/{transcript_name(lead.finding_id)}",
     )
 
 
-def _conclude(finding: Finding, record: Attempt, begun: Outcome, rounds: Rounds, shift: Shift) -> None:
-    inbox, report = shift.inbox, shift.report
-    if rounds.halted_by:
-        report.halt(rounds.halted_by)
-    # Nothing came of it, so it is no attempt: neither the queue's order nor the report is to show one.
-    is_void = record.status is Status.OPEN and record.cost_usd == Decimal(0) and not record.patch
-    if record.reason is Ending.ENVIRONMENT_FAULT or (is_void and record.reason is Ending.BUDGET_EXHAUSTED):
-        inbox.put(finding)
-    else:
-        inbox.put(attempted(finding, record.status, _outcome(record, begun, rounds)))
-    if not is_void or record.reason is Ending.INTERRUPTED:
-        record = replace(record, status=inbox.findings[finding.finding_id].status)
-        report.attempts.append(record)
-        inbox.folder.save(attempt_name(finding.finding_id), record)
-        transcript = shorten(plain("\n".join(rounds.transcript)), _TRANSCRIPT_CHARACTERS)
-        inbox.folder.write(transcript_name(finding.finding_id), transcript.encode())
+def _conclude(work: Work, reached: Candidate, record: Attempt, begun: Outcome) -> None:
+    """`reached` is the part of the work's candidate that the record speaks for."""
+    inbox, report = work.shift.inbox, work.shift.report
+    if work.halted_by:
+        report.halt(work.halted_by)
+    came_to_nothing = record.status is Status.OPEN and not record.cost_usd and not record.patch
+    is_void = came_to_nothing and record.reason is not Ending.INTERRUPTED
+    outcome, spoken_for = _outcome(work, record, begun), {it.finding_id for it in reached.findings}
+    left_over = replace(
+        begun, cost_usd=record.cost_usd, reason=Ending.BELOW_THRESHOLD, explanation=_LEFT_OVER
+    )
+    for finding in work.candidate.findings:
+        if is_void or record.reason is Ending.ENVIRONMENT_FAULT:
+            inbox.put(finding)
+        elif finding.finding_id in spoken_for:
+            inbox.put(
+                attempted(finding, record.status, shared(outcome, finding, reached.lead), free=work.is_free)
+            )
+        elif not work.is_free:
+            inbox.put(attempted(finding, Status.OPEN, replace(left_over, cut_short=False)))
+    if not is_void:
+        _show(replace(record, status=inbox.findings[record.finding_id].status), work)
     inbox.save_changes()
 
 
-def _outcome(record: Attempt, begun: Outcome, rounds: Rounds) -> Outcome:
+def _show(record: Attempt, work: Work) -> None:
+    folder, report = work.shift.inbox.folder, work.shift.report
+    # An agent's attempt takes the place, and the files, of the free fixer's before it.
+    report.attempts = [*(it for it in report.attempts if it.finding_id != record.finding_id), record]
+    folder.save(attempt_name(record.finding_id), record)
+    transcript = shorten(plain("\n".join(work.transcript)), _TRANSCRIPT_CHARACTERS)
+    folder.write(transcript_name(record.finding_id), transcript.encode())
+
+
+def _outcome(work: Work, record: Attempt, begun: Outcome) -> Outcome:
     # servo's readers take `pass` for a pass, so a green oracle that proves nothing must not say it.
     if record.status is Status.PASSED:
         oracle_status = OracleStatus.GREEN
@@ -123,10 +148,10 @@ def _outcome(record: Attempt, begun: Outcome, rounds: Rounds) -> Outcome:
     return replace(
         begun,
         oracle_status=oracle_status,
-        oracle_composite=rounds.judgement.verdict.composite,
+        oracle_composite=work.judgement.verdict.composite,
         cost_usd=record.cost_usd,
         reason=record.reason,
         explanation=record.explanation,
         patch=record.patch,
-        cut_short=record.status is Status.OPEN,
+        cut_short=record.reason.status is Status.OPEN,
     )

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from servo_heartbeat.dispatch.candidates import Candidate
 from servo_heartbeat.dispatch.prompt import Brief
 from servo_heartbeat.dispatch.shift import Bench, Shift
 from servo_heartbeat.dispatch.triage import of_red_base
@@ -17,19 +18,32 @@ _GUIDANCE_FILES = ("CLAUDE.md", "AGENTS.md")
 _WORKFLOWS_SHOWN = 3
 
 
-def brief_for(finding: Finding, bench: Bench, shift: Shift) -> Brief | None:
+def brief_for(candidate: Candidate, bench: Bench, shift: Shift) -> Brief | None:
     """None for an issue that must not be worked on. Raises GitHubError where that cannot be told."""
-    if finding.source is not Source.ISSUE:
-        return Brief(finding, _failures(finding, shift), bench.before, _guidance(bench), shift.config.protect)
+    lead = candidate.lead
+    brief = Brief(candidate, (), bench.before, _guidance(bench), shift.config.protect)
+    if lead.source is Source.WATCHER:
+        watcher = shift.watchers.get(lead.evidence.watcher or "")
+        listing = Exhibit("The findings", "\n".join(map(_located, candidate.watched)))
+        return replace(brief, exhibits=[listing], advice=watcher.guidance) if watcher else None
+    if lead.source is not Source.ISSUE:
+        return replace(brief, exhibits=_failures(lead, shift))
     if shift.github is None:
         raise GitHubError("The target's repository on GitHub is not known. Set GITHUB_REPOSITORY.")
-    answer = confirm_issue(shift.github, finding, shift.config.issues)
+    answer = confirm_issue(shift.github, lead, shift.config.issues)
     if isinstance(answer, Denied):
-        shift.inbox.put(held(finding, answer.reason))
-        shift.report.note(answer.reason, f"{finding.finding_id} was not attempted. {answer.explanation}")
+        shift.inbox.put(held(lead, answer.reason))
+        shift.report.note(answer.reason, f"{lead.finding_id} was not attempted. {answer.explanation}")
         return None
-    as_checked = replace(finding, evidence_digest=answer.evidence_digest)
-    return Brief(as_checked, answer.exhibits, bench.before, _guidance(bench), shift.config.protect)
+    as_checked = Candidate(replace(lead, evidence_digest=answer.evidence_digest))
+    return replace(brief, candidate=as_checked, exhibits=answer.exhibits)
+
+
+def _located(finding: Finding) -> str:
+    evidence = finding.evidence
+    place = ":".join(str(part) for part in (evidence.path, evidence.line) if part)
+    sketch = f"\n  A possible fix: {evidence.fix_sketch}" if evidence.fix_sketch else ""
+    return f"{place} [{evidence.rule}] {finding.title}\n  {finding.detail}{sketch}".lstrip()
 
 
 def _failures(lead: Finding, shift: Shift) -> list[Exhibit]:

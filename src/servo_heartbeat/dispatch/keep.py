@@ -38,6 +38,7 @@ def keep(finding: Finding, patch: Patch, ending: Ending, bench: Bench, shift: Sh
 
 def _message(finding: Finding, ending: Ending) -> str:
     """With no foreign text: a title could close an issue or mention someone when the commit is pushed."""
-    number = finding.evidence.issue_number
-    subject = f"Address issue {number}" if number else "Make the oracle pass"
+    number, watcher = finding.evidence.issue_number, finding.evidence.watcher
+    subject = f"Mend what the {watcher} watcher found" if watcher else "Make the oracle pass"
+    subject = f"Address issue {number}" if number else subject
     return f"{subject}\n\nHeartbeat-Finding: {finding.finding_id}\nHeartbeat-Verdict: {ending}\n"

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from servo_heartbeat.dispatch.candidates import Candidate
 from servo_heartbeat.proof.judge import Judgement
 from servo_heartbeat.proof.rules.review import RULES_FOR_AGENT
-from servo_heartbeat.records.findings import Exhibit, Finding
+from servo_heartbeat.records.findings import Exhibit, Source
 from servo_heartbeat.records.verdicts import Verdict
 from servo_heartbeat.render.escape import plain, shorten, untrusted
 
@@ -26,18 +27,26 @@ The project's check, ./oracle.sh, fails. Make it pass by mending the cause.
 Your patch is accepted only if ./oracle.sh exits 0 in a clean checkout that has the patch and nothing else,
 and every test that runs today still runs and passes."""
 
-_ON_A_GREEN_BASE = """\
+_FOR_AN_ISSUE = """\
 Resolve the issue below. The project's check, ./oracle.sh, passes today.
 Your patch is accepted only if it adds a test that fails without the rest of the patch, and ./oracle.sh
 exits 0 in a clean checkout that has the whole patch. Put tests where the project keeps its own."""
 
+_FOR_A_WATCHER = """\
+Mend the scanner's findings below. The project's check, ./oracle.sh, passes today.
+Your patch is accepted only if a new scan no longer shows them and shows nothing new, nothing was silenced,
+and ./oracle.sh still exits 0 in a clean checkout that has the patch and nothing else."""
+
+_TASKS = {Source.ISSUE: _FOR_AN_ISSUE, Source.WATCHER: _FOR_A_WATCHER}
+
 
 class Brief(Struct, frozen=True):
-    finding: Finding
+    candidate: Candidate
     exhibits: Sequence[Exhibit]
     before: Verdict
     guidance: str | None  # the base's CLAUDE.md or AGENTS.md
     protect: Sequence[str]
+    advice: str = ""  # a watcher's pack, on findings of its kind
 
 
 class Feedback(Struct, frozen=True):
@@ -51,7 +60,7 @@ def prompt(brief: Brief, feedback: Feedback | None) -> str:
 
 def _instructions(brief: Brief) -> Iterator[str]:
     yield _OPENING
-    yield f"# Task\n\n{_ON_A_GREEN_BASE if brief.before.is_green else _ON_A_RED_BASE}"
+    yield f"# Task\n\n{_TASKS.get(brief.candidate.lead.source, _ON_A_RED_BASE)}\n{brief.advice}".rstrip()
     protected = f"- Leave these paths alone too: {', '.join(brief.protect)}" if brief.protect else ""
     yield f"# Rules\n\nA patch that breaks one is refused.\n\n{RULES_FOR_AGENT}{protected}".rstrip()
     if brief.guidance:

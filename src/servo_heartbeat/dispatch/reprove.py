@@ -1,62 +1,98 @@
 """When the base moves, each saved patch is proven again. No agent runs, so it costs nothing."""
 
 import logging
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from servo_heartbeat.dispatch.attempt import shared
+from servo_heartbeat.dispatch.candidates import Candidate
+from servo_heartbeat.dispatch.judging import judge_for
 from servo_heartbeat.dispatch.keep import keep
 from servo_heartbeat.dispatch.shift import Bench, Shift
 from servo_heartbeat.inbox.folder import attempt_name, patch_name
 from servo_heartbeat.records.findings import MERGED, Finding, Outcome, Source, Status
 from servo_heartbeat.records.lifecycle import retried
+from servo_heartbeat.records.patches import Patch
 from servo_heartbeat.records.report import Attempt, Ending
 from servo_heartbeat.records.verdicts import OracleStatus
 
 log = logging.getLogger(__name__)
 
 _STALE = "stale"
+_OF_RED_BASE = (Source.CI, Source.ORACLE)
 
 
 def reprove(bench: Bench, shift: Shift) -> None:
-    for finding in list(shift.inbox.findings.values()):
-        outcome = finding.outcome
-        if finding.status is not Status.PASSED or not outcome or not outcome.patch:
-            continue
-        must_wait = finding.source is Source.ISSUE and not bench.before.is_green
+    for saved_as, outcome, candidate in list(_saved_patches(shift.inbox.findings.values())):
+        must_wait = candidate.lead.source not in _OF_RED_BASE and not bench.before.is_green
         if outcome.base_commit != bench.commit and not must_wait:
-            log.info("Proving the patch for %s again, on the new base", finding.finding_id)
-            shift.inbox.put(_on_new_base(finding, outcome, bench, shift))
+            log.info("Proving the patch for %s again, on the new base", saved_as)
+            _Reproof(saved_as, outcome, bench, shift).of(candidate)
 
 
-def _on_new_base(finding: Finding, outcome: Outcome, bench: Bench, shift: Shift) -> Finding:
-    vault, folder = bench.workshop.vault, shift.inbox.folder
-    diff = folder.read(patch_name(finding.finding_id)) or b""
-    patch = vault.applied(diff)
-    if bench.before.is_green and not patch and vault.applied(diff, reverse=True):
-        merged = replace(
-            outcome, base_commit=bench.commit, reason=MERGED, explanation="The base has this patch."
+def _saved_patches(findings: Iterable[Finding]) -> Iterator[tuple[str, Outcome, Candidate]]:
+    groups: dict[tuple[str, str | None], tuple[Outcome, list[Finding]]] = {}
+    for finding in findings:
+        if finding.status is Status.PASSED and (outcome := finding.outcome) and outcome.patch:
+            key = (outcome.lead or finding.finding_id, outcome.dispatched_at)
+            groups.setdefault(key, (outcome, []))[1].append(finding)
+    for (saved_as, _), (outcome, members) in groups.items():
+        lead = next((it for it in members if it.finding_id == saved_as), members[0])
+        watched = tuple(it for it in members if it.source is Source.WATCHER)
+        yield saved_as, lead.outcome or outcome, Candidate(lead, watched)
+
+
+class _Reproof:
+    def __init__(self, saved_as: str, outcome: Outcome, bench: Bench, shift: Shift) -> None:
+        self._saved_as, self._bench, self._shift = saved_as, bench, shift
+        self._outcome, self._folder = outcome, shift.inbox.folder
+
+    def of(self, candidate: Candidate) -> None:
+        bench, vault = self._bench, self._bench.workshop.vault
+        diff = self._folder.read(patch_name(self._saved_as)) or b""
+        patch = vault.applied(diff)
+        is_mended = bench.before.is_green and candidate.lead.source is not Source.WATCHER
+        if is_mended and not patch and vault.applied(diff, reverse=True):
+            self._move(candidate, reason=MERGED, explanation="The base has this patch.")
+        elif not patch:
+            self._discard(candidate, "It no longer applies.")
+        elif bench.before.is_green and candidate.lead.source in _OF_RED_BASE:
+            self._discard(candidate, "The oracle is green without it.")
+        elif (judgement := judge_for(candidate, patch, bench, self._shift)).is_proven:
+            self._reopen(candidate.findings, "It mends only others of its rule.")
+            self._keep(candidate.narrowed_to(judgement.fixed), patch, judgement.explanation)
+        else:
+            self._discard(candidate, judgement.explanation)
+
+    def _keep(self, candidate: Candidate, patch: Patch, explanation: str) -> None:
+        lead, record = candidate.lead, self._folder.load(attempt_name(self._saved_as), Attempt)
+        kept = keep(lead, patch, Ending.PROVEN, self._bench, self._shift)
+        self._move(candidate, reason=Ending.PROVEN, explanation=explanation, patch=kept.patch)
+        if record:
+            record = replace(
+                record, finding_id=lead.finding_id, title=lead.title, findings=len(candidate.findings)
+            )
+            record = replace(record, patch=kept.patch, worktree=kept.worktree, branch=kept.branch)
+            self._folder.save(attempt_name(lead.finding_id), replace(record, base_commit=self._bench.commit))
+
+    def _move(self, candidate: Candidate, **changes: object) -> None:
+        outcome = replace(self._outcome, base_commit=self._bench.commit, **changes)
+        for finding in candidate.findings:
+            self._shift.inbox.put(replace(finding, outcome=shared(outcome, finding, candidate.lead)))
+
+    def _discard(self, candidate: Candidate, why: str) -> None:
+        self._reopen(candidate.findings, why)
+        self._shift.report.note(
+            "patch_stale", f"The patch for {self._saved_as} does not prove on the new base. {why}"
         )
-        return replace(finding, outcome=merged)
-    if not patch:
-        return _stale(finding, outcome, "It no longer applies.", shift)
-    if bench.before.is_green and finding.source is not Source.ISSUE:
-        return _stale(finding, outcome, "The oracle is green without it.", shift)
-    judgement = bench.judge.judge(patch, bench.before)
-    if not judgement.is_proven:
-        return _stale(finding, outcome, judgement.explanation, shift)
-    kept = keep(finding, patch, Ending.PROVEN, bench, shift)
-    if record := folder.load(attempt_name(finding.finding_id), Attempt):
-        moved = replace(record, base_commit=bench.commit, worktree=kept.worktree, branch=kept.branch)
-        folder.save(attempt_name(finding.finding_id), moved)
-    return replace(finding, outcome=replace(outcome, base_commit=bench.commit, reason=Ending.PROVEN))
+        for name in (patch_name(self._saved_as), attempt_name(self._saved_as)):
+            self._folder.remove(name)
 
-
-def _stale(finding: Finding, outcome: Outcome, why: str, shift: Shift) -> Finding:
-    explanation = f"The saved patch does not prove on the new base. {why}"
-    shift.report.note("patch_stale", f"{finding.finding_id}: {explanation}")
-    for name in (patch_name(finding.finding_id), attempt_name(finding.finding_id)):
-        shift.inbox.folder.remove(name)
-    stale = replace(
-        outcome, oracle_status=OracleStatus.RED, reason=_STALE, explanation=explanation, patch=None
-    )
-    return retried(replace(finding, outcome=replace(stale, covers=())))
+    def _reopen(self, findings: Iterable[Finding], why: str) -> None:
+        explanation = f"The saved patch does not prove on the new base. {why}"
+        stale = replace(self._outcome, oracle_status=OracleStatus.RED, reason=_STALE, explanation=explanation)
+        for finding in findings:
+            self._shift.inbox.put(
+                retried(replace(finding, outcome=replace(stale, patch=None, covers=(), lead=None)))
+            )

@@ -1,18 +1,18 @@
 """The loop of one attempt: the agent works, the judge answers, and so on until a named ending."""
 
 import logging
+from decimal import Decimal
 from pathlib import Path
 
 from servo_heartbeat.agents.protocol import Agent, Round
 from servo_heartbeat.budget.meter import Meter
-from servo_heartbeat.checkout.changes import Snapshot, TooLarge
+from servo_heartbeat.checkout.changes import Snapshot
 from servo_heartbeat.checkout.room import Room
 from servo_heartbeat.dispatch.prompt import Brief, Feedback, prompt
 from servo_heartbeat.dispatch.shift import Bench, Shift
-from servo_heartbeat.proof.judge import NOTHING_CHANGED, TOO_LARGE
-from servo_heartbeat.records.patches import Patch
+from servo_heartbeat.dispatch.work import Work
 from servo_heartbeat.records.refusals import Reason, Refusal
-from servo_heartbeat.records.report import Ending, Limit
+from servo_heartbeat.records.report import Ending
 from servo_heartbeat.system.process import Finished
 
 log = logging.getLogger(__name__)
@@ -20,77 +20,64 @@ log = logging.getLogger(__name__)
 _IDLE_ROUNDS = 2
 
 
-class Rounds:
-    """Its fields say how far the attempt has come, so that it can be recorded whatever ends it."""
+class Rounds(Work):
+    is_free = False
 
     def __init__(self, brief: Brief, agent: Agent, bench: Bench, shift: Shift) -> None:
-        self.count = 0
-        self.patch: Patch = ()
-        self.judgement = NOTHING_CHANGED
-        self.account = ""
-        self.transcript: list[str] = []
-        self.halted_by: Limit | None = None
-        self.fault: Refusal | None = None
-        self.allowance = shift.budget.allowance(brief.finding.finding_id)
-        self._brief, self._agent, self._bench, self._shift = brief, agent, bench, shift
+        super().__init__(agent.name, brief.candidate, bench, shift)
+        self._brief, self._agent = brief, agent
+        self._allowance = shift.budget.allowance(brief.candidate.lead.finding_id)
         self._idle = 0
 
-    def play(self) -> Ending:
-        environment, workshop = self._shift.environment, self._bench.workshop
-        meter = Meter(self.allowance, environment.anthropic, environment.openai, self._shift.config.prices)
+    @property
+    def cost(self) -> Decimal:
+        return self._allowance.spent
+
+    def do(self) -> Ending:
+        environment, workshop = self.shift.environment, self.bench.workshop
+        meter = Meter(self._allowance, environment.anthropic, environment.openai, self.shift.config.prices)
         with workshop.room() as room, meter:
             start = Snapshot(room.checkout, workshop.vault)
             while True:
                 finished = self._let_agent_work(room, meter)
-                self._judge(start)
+                self._idle = 0 if self._judge_changes(start) else self._idle + 1
                 self.halted_by = meter.halted_by
                 self.fault = meter.fault or self._failure_to_start(finished, meter)
                 if ending := self._ending(finished):
                     if meter.unbounded and not self.fault:
-                        self._shift.report.warn(
+                        self.shift.report.warn(
                             "request_refused", f"The meter refused a request: {meter.unbounded}"
                         )
                     return ending
 
     def _let_agent_work(self, room: Room, meter: Meter) -> Finished:
-        self.count += 1
-        config = self._shift.config
-        log.info("Round %d of %d: %s is at work", self.count, config.budget.max_iterations, self._agent.name)
-        text = prompt(self._brief, Feedback(self.judgement, self.account) if self.count > 1 else None)
+        self.rounds += 1
+        config = self.shift.config
+        log.info("Round %d of %d: %s is at work", self.rounds, config.budget.max_iterations, self._agent.name)
+        text = prompt(self._brief, Feedback(self.judgement, self.account) if self.rounds > 1 else None)
         launch = self._agent.launch(Round(text, room.home, meter.variables, room.sandbox.isolates))
         finished = room.run(
             launch.argv,
             variables={
                 **launch.variables,
-                "HEARTBEAT_FINDING_ID": self._brief.finding.finding_id,
-                "HEARTBEAT_BUDGET_USD": f"{self.allowance.left:f}",
+                "HEARTBEAT_FINDING_ID": self.candidate.lead.finding_id,
+                "HEARTBEAT_BUDGET_USD": f"{self._allowance.left:f}",
             },
             reads=(Path(launch.argv[0]), *launch.reads),
-            stdin=self._shift.environment.secrets.redact(text).encode(errors="replace"),
+            stdin=self.shift.environment.secrets.redact(text).encode(errors="replace"),
             timeout=config.agent.timeout,
             stop=meter.stopped,
         )
         meter.drain()
         self.account = self._agent.account(finished.output)
-        self.transcript.append(f"=== Round {self.count}: the agent exited {finished.code}\n{finished.output}")
+        self.transcript.append(
+            f"=== Round {self.rounds}: the agent exited {finished.code}\n{finished.output}"
+        )
         return finished
-
-    def _judge(self, start: Snapshot) -> None:
-        earlier = self.judgement
-        try:
-            patch = start.changes()
-        except TooLarge:
-            self.patch, self.judgement = (), TOO_LARGE
-        else:
-            if patch != self.patch or not patch:
-                self.patch, self.judgement = patch, self._bench.judge.judge(patch, self._bench.before)
-        self._idle = self._idle + 1 if self.judgement is earlier else 0
-        said = self.judgement.verdict.output if not self._idle else ""
-        self.transcript.append(f"=== Round {self.count}: {self.judgement.explanation}\n{said}")
 
     def _failure_to_start(self, finished: Finished, meter: Meter) -> Refusal | None:
         """An agent that failed before it changed or spent anything would fail on every finding alike."""
-        if not finished.code or self.count > 1 or self.patch or self.allowance.spent or self.halted_by:
+        if not finished.code or self.rounds > 1 or self.patch or self.cost or self.halted_by:
             return None
         # A fixer also exits 1 when it has found nothing to fix, so of a command only these two count.
         is_broken = finished.never_started or meter.unbounded or self._agent.is_metered
@@ -110,7 +97,7 @@ class Rounds:
             stop = Ending.TIMED_OUT
         elif self._idle >= _IDLE_ROUNDS:
             stop = Ending.STALLED
-        elif self.count >= self._shift.config.budget.max_iterations:
+        elif self.rounds >= self.shift.config.budget.max_iterations:
             stop = Ending.BELOW_THRESHOLD
         else:
             return None

@@ -1,6 +1,8 @@
 """What dispatch is given, and what it has at hand once it has a base."""
 
 from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -16,8 +18,11 @@ from servo_heartbeat.records.report import Limit, Report
 from servo_heartbeat.records.settings import Call, Config, Environment
 from servo_heartbeat.records.verdicts import Verdict
 
+if TYPE_CHECKING:
+    from servo_heartbeat.watchers.registry import Watcher
 
-class Shift(Struct, frozen=True):
+
+class Shift(Struct, dict=True):
     call: Call
     config: Config
     environment: Environment
@@ -28,6 +33,12 @@ class Shift(Struct, frozen=True):
     memory: Memory
     site: Site
     report: Report
+
+    @cached_property
+    def watchers(self) -> dict[str, "Watcher"]:
+        from servo_heartbeat.watchers.registry import load_watchers  # Most beats have none.
+
+        return load_watchers(self.config.watchers)
 
     @property
     def most_it_can_spend(self) -> Decimal:

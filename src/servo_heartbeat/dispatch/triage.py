@@ -15,7 +15,7 @@ from servo_heartbeat.records.findings import (
     Status,
     digest,
 )
-from servo_heartbeat.records.lifecycle import held, is_held, queue, released
+from servo_heartbeat.records.lifecycle import held, is_held, released
 from servo_heartbeat.records.verdicts import CaseResult, Verdict
 
 _ORACLE_FINDING = digest("oracle")
@@ -134,7 +134,7 @@ def with_holds(findings: Iterable[Finding], verdict: Verdict, commit: str) -> It
     """The open findings of a red base, each held or released as things now stand."""
     group = of_red_base(findings)
     waiting = [released(finding) for finding in group if finding.status is Status.OPEN]
-    lead = _lead(waiting)
+    lead = lead_of(waiting)
     for finding in waiting:
         if verdict.is_green:
             yield held(finding, Hold.NOT_REPRODUCED)
@@ -152,15 +152,6 @@ def _covers(other: Finding, finding: Finding, commit: str) -> bool:
     return other.outcome.base_commit == commit or fingerprint(finding) in other.outcome.covers
 
 
-def plan(findings: Iterable[Finding], verdict: Verdict | None) -> list[Finding]:
-    """What may be attempted, in order: one finding for a red base, or the issues of a green one."""
-    waiting = queue(findings)
-    lead = _lead(of_red_base(waiting))
-    if lead or (verdict and not verdict.is_green):
-        return [lead] if lead else []
-    return [finding for finding in waiting if finding.source is Source.ISSUE]
-
-
-def _lead(findings: Iterable[Finding]) -> Finding | None:
+def lead_of(findings: Iterable[Finding]) -> Finding | None:
     """One finding carries all attempts at a red base, or every red workflow would get three of its own."""
     return max(findings, key=lambda finding: finding.attempts, default=None)

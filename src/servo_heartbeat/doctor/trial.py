@@ -53,7 +53,9 @@ def _about(verdict: Verdict) -> Remark:
         mend = f"Mend {ORACLE}, or install what it needs with `setup` in .servo/heartbeat.yml."
         return Remark("the oracle could not judge the base.", mend)
     tests = (
-        counted(len(verdict.tests), "test") if verdict.tests else "no tests, so its exit code alone counts"
+        counted(len(verdict.tests), "test")
+        if verdict.tests
+        else "no tests by name, so only its exit code and closing count are checked"
     )
     if verdict.is_green:
         return Remark(f"It is green, and reports {tests}.")

@@ -66,7 +66,8 @@ class Inbox:
         if self._is_changed:
             self._set_damage_aside()
             self.folder.write(_INBOX, to_json_lines(map(self._line_of, self.findings.values())))
-            self.folder.prune(self.findings)
+            leads = (it.outcome.lead for it in self.findings.values() if it.outcome and it.outcome.lead)
+            self.folder.prune({*self.findings, *leads})
             self._is_changed = False
 
     def _set_damage_aside(self) -> None:

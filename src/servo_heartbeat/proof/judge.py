@@ -34,6 +34,7 @@ from servo_heartbeat.records.verdicts import OracleStatus, Verdict
 log = logging.getLogger(__name__)
 
 _VIOLATIONS_NAMED = 8
+_SHOWN_BY_NEW_TESTS = "The new tests fail on the base's code, and the oracle is green with the patch."
 _CHANGES_TESTS = (Rule.TEST_CHANGED, Rule.UNREADABLE)
 
 
@@ -42,6 +43,7 @@ class Judgement(Struct, frozen=True):
     explanation: str
     verdict: Verdict = Verdict(OracleStatus.UNKNOWN)
     tests_added: tuple[str, ...] = ()
+    fixed: frozenset[str] = frozenset()  # the watchers' findings that a re-scan no longer shows
 
     @property
     def is_proven(self) -> bool:
@@ -68,8 +70,8 @@ class Judge:
         """The oracle's verdict on the base with this patch, and with nothing else."""
         return self._run(patch).verdict
 
-    def judge(self, patch: Patch, before: Verdict) -> Judgement:
-        """On a red base the oracle must turn green. On a green one, new tests must show what was wrong."""
+    def judge(self, patch: Patch, before: Verdict, *, needs_new_tests: bool) -> Judgement:
+        """The oracle must be green with the patch. For an issue, new tests must also show what was wrong."""
         if not patch:
             return NOTHING_CHANGED
         violations = review(patch, self._charter)
@@ -78,6 +80,9 @@ class Judge:
         log.info("Running the oracle on the patch, in a clean checkout")
         run = self._run(patch)
         ending, explanation = self._weigh(patch, before, run, violations)
+        if ending is Ending.PROVEN and needs_new_tests:
+            lack = self._doubt_new_tests(patch, before, run.verdict)
+            ending, explanation = (Ending.UNPROVABLE, lack) if lack else (ending, _SHOWN_BY_NEW_TESTS)
         return Judgement(ending, explanation, run.verdict, added_tests(patch, self._charter))
 
     def _run(self, patch: Patch, *, sets_up: bool = False) -> _Run:
@@ -124,9 +129,7 @@ class Judge:
             return Ending.UNPROVABLE, f"The oracle is green, but that proves little here. {doubt}"
         if not before.is_green:
             return Ending.PROVEN, "The oracle was red on the base, and is green with the patch."
-        if lack := self._doubt_new_tests(patch, before, after):
-            return Ending.UNPROVABLE, lack
-        return Ending.PROVEN, "The new tests fail on the base's code, and the oracle is green with the patch."
+        return Ending.PROVEN, "The oracle stays green with the patch."
 
     def _call_roll(self, before: Verdict, after: Verdict) -> Shortfall | None:
         shortfall = roll_call(before, after)

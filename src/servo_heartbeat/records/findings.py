@@ -98,7 +98,7 @@ class Finding(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     actionable_reason: str
     priority: int
     evidence_digest: str | None = None
-    # Attempts from before the finding last resolved or was reopened.
+    # Free attempts, and those from before the finding last resolved or was reopened.
     forgiven_attempts: int = 0
     resolved_at: str | None = None
     # What the free fixer last failed on, so that it is not run again on the same.

@@ -98,7 +98,13 @@ def _gone(finding: Finding, today: str, expiry: str) -> Finding | None:
         return finding
     if finding.status is Status.RESOLVED:
         return finding if (finding.resolved_at or finding.last_seen_at) > expiry else None
-    return replace(finding, status=Status.RESOLVED, resolved_at=today, forgiven_attempts=finding.attempts)
+    return replace(
+        finding,
+        status=Status.RESOLVED,
+        resolved_at=today,
+        forgiven_attempts=finding.attempts,
+        unfixed_on=None,
+    )
 
 
 def provenance(source: Source) -> str:
@@ -118,9 +124,9 @@ def _was_cut_short(finding: Finding) -> bool:
     return was_paid_for and finding.outcome is not None and finding.outcome.cut_short
 
 
-def attempted(finding: Finding, status: Status, outcome: Outcome) -> Finding:
-    """The finding after one more attempt. One cut short before it cost anything does not count."""
-    is_free = outcome.cut_short and not outcome.cost_usd
+def attempted(finding: Finding, status: Status, outcome: Outcome, *, free: bool = False) -> Finding:
+    """The finding after one more attempt. One cut short before it cost anything is free too."""
+    is_free = free or (outcome.cut_short and not outcome.cost_usd)
     after = replace(
         finding,
         status=status,
@@ -167,5 +173,9 @@ def skipped(finding: Finding) -> Finding:
 
 def reopened(finding: Finding) -> Finding:
     return replace(
-        released(finding), status=Status.OPEN, forgiven_attempts=finding.attempts, resolved_at=None
+        released(finding),
+        status=Status.OPEN,
+        forgiven_attempts=finding.attempts,
+        resolved_at=None,
+        unfixed_on=None,
     )

@@ -45,6 +45,8 @@ def saved_patch(finding: Finding) -> str | None:
 
 
 def _place(finding: Finding, groups: Groups) -> list[Finding]:
+    if finding.status is not Status.OPEN and finding.outcome and finding.outcome.lead:
+        return groups.settled  # Its lead is listed for it.
     is_merged = finding.outcome is not None and finding.outcome.reason == MERGED
     if finding.status is Status.PASSED and saved_patch(finding) and not is_merged:
         return groups.proven

@@ -3,7 +3,7 @@
 import shlex
 from decimal import Decimal
 
-from servo_heartbeat.records.findings import Finding, Hold, Source, Status
+from servo_heartbeat.records.findings import MERGED, Finding, Hold, Source, Status
 from servo_heartbeat.records.report import Attempt, Ending, Report
 from servo_heartbeat.records.settings import Verb
 from servo_heartbeat.records.verdicts import OracleStatus
@@ -28,6 +28,7 @@ ORACLE = {
 
 ENDINGS: dict[str, str] = {
     Ending.PROVEN: "Proven",
+    MERGED: "Merged",
     Ending.BELOW_THRESHOLD: "Not proven, the oracle is red",
     Ending.STALLED: "Not proven, the agent stalled",
     Ending.TIMED_OUT: "Not proven, time ran out",
@@ -113,7 +114,7 @@ def proof(attempt: Attempt) -> str:
     verdicts = f"oracle {before} on `{attempt.base_commit[:7]}` → {after} after the attempt"
     if attempt.source is Source.ISSUE and attempt.reason is Ending.PROVEN:
         return f"{verdicts}; the new tests fail without the rest of the patch"
-    return verdicts
+    return f"{verdicts}; one patch for {attempt.findings:,} findings" if attempt.findings > 1 else verdicts
 
 
 def effort(attempt: Attempt) -> str:

@@ -1,0 +1,106 @@
+"""Gives each candidate its turn: the free fixer first, and then the agent, for as long as it may spend."""
+
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from servo_heartbeat.agents.choice import choose_agent
+from servo_heartbeat.agents.protocol import Agent
+from servo_heartbeat.budget.prices import why_unpriced
+from servo_heartbeat.dispatch.attempt import attempt
+from servo_heartbeat.dispatch.briefing import brief_for
+from servo_heartbeat.dispatch.candidates import Candidate
+from servo_heartbeat.dispatch.fixers import Fixers
+from servo_heartbeat.dispatch.rounds import Rounds
+from servo_heartbeat.dispatch.shift import Bench, Shift
+from servo_heartbeat.github.errors import GitHubError
+from servo_heartbeat.records.findings import Source, Status
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.report import Ending, Limit
+from servo_heartbeat.records.settings import AgentKind
+
+_LEAST_TO_START = Decimal("0.01")
+_MOST_IN_VAIN = 20  # issues that fail their trust check, and fixers that change nothing; each takes time
+_MOST_FOR_AN_AGENT = 50  # findings of one rule in one prompt
+
+
+class Turns:
+    def __init__(self, bench: Bench, shift: Shift) -> None:
+        self._bench, self._shift, self._report = bench, shift, shift.report
+        self._agent = choose_agent(shift.config.agent, shift.environment)
+        self._may_pay = True
+        self._may_ask_github = True
+        self._in_vain = 0
+        self.denied: set[str] = set()
+
+    def take(self, planned: list[Candidate]) -> None:
+        most = self._shift.config.budget.max_candidates
+        for candidate in planned:
+            if len(self._report.attempts) >= most or self._in_vain >= _MOST_IN_VAIN:
+                return
+            if not self._fix_for_free(candidate) and self._may_pay:
+                self._send_agent(self._for_an_agent(candidate))
+
+    def _fix_for_free(self, candidate: Candidate) -> bool:
+        fixers, inbox = Fixers(candidate, self._bench, self._shift), self._shift.inbox
+        if not fixers.is_worth_trying:
+            return False
+        is_proven = attempt(fixers) is Ending.PROVEN
+        self._in_vain += not fixers.patch
+        for finding in (inbox.findings[it.finding_id] for it in candidate.findings):
+            # On a red base the fixer may have failed for reasons that are not its own.
+            if finding.status is Status.OPEN and finding.source is candidate.lead.source:
+                inbox.put(replace(finding, unfixed_on=fixers.stamp(finding)))
+        return is_proven
+
+    def _for_an_agent(self, candidate: Candidate) -> Candidate:
+        """As it stands after the fixer's turn."""
+        current = self._shift.inbox.findings
+        watched = candidate.watched[:_MOST_FOR_AN_AGENT] if candidate.lead.source is Source.WATCHER else ()
+        return Candidate(current[candidate.lead.finding_id], tuple(current[it.finding_id] for it in watched))
+
+    def _send_agent(self, candidate: Candidate) -> None:
+        shift, finding_id = self._shift, candidate.lead.finding_id
+        agent = self._agent_with_money(finding_id)
+        if agent is None:
+            self._may_pay = False
+            return
+        if candidate.lead.source is Source.ISSUE and not self._may_ask_github:
+            return
+        try:
+            brief = brief_for(candidate, self._bench, shift)
+        except GitHubError as error:
+            self._report.warn(
+                "trust_unconfirmed", f"Issues wait, as their authors' rights are unknown. {error}"
+            )
+            self._may_ask_github = False
+            return
+        if brief is None:
+            self.denied.add(finding_id)
+            self._in_vain += 1
+            return
+        _prepare(agent, shift)
+        self._may_pay = shift.memory.may_spend(shift.most_it_can_spend)
+        if self._may_pay:
+            attempt(Rounds(brief, agent, self._bench, shift))
+
+    def _agent_with_money(self, finding_id: str) -> Agent | None:
+        if self._agent is None:
+            if self._shift.config.agent.kind is AgentKind.AUTO:
+                self._report.warn(
+                    "no_agent",
+                    "No model key is set, so only free fixers run. With ANTHROPIC_API_KEY or OPENAI_API_KEY "
+                    "(the inputs anthropic-api-key, openai-api-key), an agent would work on the rest.",
+                )
+            return None
+        allowance = self._shift.budget.allowance(finding_id)
+        if allowance.left < _LEAST_TO_START:
+            self._report.halt(allowance.tightest)
+            return None
+        return None if self._report.halted_by in (Limit.BEAT, Limit.DAY) else self._agent
+
+
+def _prepare(agent: Agent, shift: Shift) -> None:
+    if agent.is_metered and agent.model and (lack := why_unpriced(agent.model, shift.config.prices)):
+        raise Refusal(Reason.AGENT_UNAVAILABLE, lack, "No spending can be bounded without a price.")
+    agent.prepare()
