@@ -90,7 +90,8 @@ def test_caches_build_litter_and_ignored_files_stay_out(patch_of):
           mkdir -p $folder; touch $folder/file
         done
         touch out/CACHEDIR.TAG .coverage debug.log edited.txt.orig kept.txt; mkfifo pipe
-        mkdir src/coverage; touch src/coverage/code.py src/build/more.py; echo x > vendor/node_modules/tracked.js
+        mkdir src/coverage; touch src/coverage/code.py src/build/more.py
+        echo x > vendor/node_modules/tracked.js
         """
     )
 

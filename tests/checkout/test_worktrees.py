@@ -25,12 +25,16 @@ def test_a_new_attempt_replaces_heartbeats_own_worktree(red, first, is_removed):
     assert len(red.git("worktree", "list").splitlines()) == 2
 
 
-@pytest.mark.parametrize("is_committed", [False, True])
-def test_a_persons_work_in_the_worktree_is_never_overwritten(red, first, is_committed):
+@pytest.mark.parametrize(
+    "commands",
+    [[], ["commit -am Mine"], ["branch -m mine"], ["checkout --detach", "commit -am Mine"]],
+    ids=["edited", "committed", "renamed", "detached"],
+)
+def test_a_persons_work_in_the_worktree_is_never_overwritten(red, first, commands):
     worktree = red.path / first["worktree"]
     (worktree / "calc.py").write_text("mine")
-    if is_committed:
-        red.git("-C", worktree, "commit", "--all", "--message=Mine")
+    for command in commands:
+        red.git("-C", worktree, *command.split())
 
     done = red.run("run")
 

@@ -109,7 +109,7 @@ def test_the_agent_gets_an_issues_whole_body_and_its_writers_comments_as_data(gr
 
 
 def test_the_oracles_output_is_fed_back_to_the_next_round(red):
-    command = "if grep -q '6 != 5'; then sed -i 's/a \\* b/a + b/' calc.py; else sed -i 's/a - b/a * b/' calc.py; fi"
+    command = "if grep -q '6 != 5'; then sed -i 's/[*]/+/' calc.py; else sed -i 's/-/*/' calc.py; fi"
 
     attempt = red.with_agent(command).run("run").attempt
 
@@ -195,7 +195,8 @@ def test_on_a_green_base_a_green_oracle_proves_nothing(green, hub, command, reas
 
 def test_a_file_that_is_not_in_the_patch_cannot_help(red):
     red.write({".gitignore": "local.py\n"}).commit()
-    command = f"printf '{MENDED}' > local.py; echo 'from local import add' > calc.py; ./oracle.sh && echo GREEN HERE"
+    command = f"printf '{MENDED}' > local.py; echo 'from local import add' > calc.py"
+    command += "; ./oracle.sh && echo GREEN HERE"
 
     done = red.with_agent(command).run("run", "--max-iterations=1")
 
@@ -265,3 +266,16 @@ def test_a_signal_ends_the_whole_tree_and_leaves_the_attempt_recorded_and_open(r
     assert finding["outcome"]["oracle_status"] == "unknown_interrupted"
     assert number is signal.SIGKILL or (done.code, done.json["reason"]) == (2, "interrupted")
     assert (red.path / "calc.py").read_text() == BROKEN
+
+
+def test_a_signal_during_the_proof_keeps_the_patch_without_calling_it_proven(red):
+    red.write({"oracle.sh": "#!/bin/sh\npython3 -m unittest && sleep 600\n"}).commit()
+    process = red.with_agent(MEND).start("run", "--json")
+    while "on the patch" not in process.stderr.readline():
+        assert process.poll() is None
+
+    process.terminate()
+    attempt = finish(process).attempt
+
+    assert (attempt["status"], attempt["oracle_after"]) == ("open", "unknown_interrupted")
+    assert "+    return a + b" in (red.path / attempt["patch"]).read_text()

@@ -2,11 +2,13 @@
 
 import http.server
 import itertools
+import json
 import threading
 
 import pytest
 
 from tests.standins.github.world import Job
+from tests.support.findings import servo_record
 from tests.support.project import BROKEN, LEARN_STRINGS, MEND, MENDED
 
 
@@ -283,3 +285,66 @@ def test_an_issue_whose_patch_was_merged_is_not_paid_for_again(green, hub):
 
     assert (done.json["attempts"], green.finding("issue")["outcome"]["reason"]) == ([], "merged")
     assert "git apply" not in (green.triage / "report.md").read_text()
+
+
+def test_a_merged_fix_that_is_edited_later_is_not_paid_for_again(green, hub):
+    hub.add_issue("Strings are joined, not added")
+    green.git("apply", green.with_agent(LEARN_STRINGS).run("run", env=hub.environment()).attempt["patch"])
+    green.commit()
+    green.run("run", env=hub.environment())
+    green.write({"calc.py": "def add(x, y):\n    return int(x) + int(y)\n"}).commit()
+
+    assert green.run("run", env=hub.environment()).json["attempts"] == []
+
+
+def test_a_remembered_red_is_checked_again_before_it_is_paid_for(green, tmp_path):
+    green.write({"oracle.sh": f"#!/bin/sh\ntest -e {tmp_path}/tool\n"}).configure(sandbox="none").commit()
+    assert green.run("run").json["base_oracle"] == "below_threshold"
+    (tmp_path / "tool").touch()
+
+    done = green.with_agent("echo '# nothing' >> calc.py", sandbox="none").run("run")
+
+    assert (done.json["attempts"], "oracle_flaky" in done.notices) == ([], True)
+    assert green.run("run").json["base_oracle"] == "pass"
+
+
+def test_new_evidence_tries_the_proven_patch_before_it_pays(red, hub):
+    hub.add_run("CI", "failure")
+    red.with_agent(MEND).run("run", env=hub.environment())
+    hub.add_run("CI", "failure", jobs=[Job("one", "step"), Job("more", "step")])
+
+    assert red.run("run", env=hub.environment()).json["attempts"] == []
+    assert red.finding("ci")["status"] == "passed"
+
+
+def test_red_workflows_share_their_three_attempts(red, hub):
+    red.with_agent("true")
+    attempts = 0
+    for number in range(5):
+        hub.add_run("AB"[number % 2], "failure", sha=red.commit(), jobs=[Job(f"job {number}")])
+        attempts += len(red.run("run", "--max-iterations=1", env=hub.environment()).json["attempts"])
+
+    assert attempts == 3
+
+
+@pytest.mark.parametrize("is_detached", [False, True])
+def test_a_beat_on_an_older_commit_leaves_what_is_known_of_the_newer(green, is_detached):
+    older = green.with_agent(MEND).commit()
+    green.write({"calc.py": BROKEN}).commit()
+    patch = green.run("run").attempt["patch"]
+    if is_detached:
+        green.git("checkout", "--quiet", older)
+
+    green.run("run", *([] if is_detached else ["--base", older]))
+
+    assert (green.finding("oracle")["status"], (green.path / patch).exists()) == ("passed", True)
+
+
+def test_dispatch_with_no_discovery_before_it_still_asks_ci(red, hub):
+    hub.add_run("CI", "success", sha=red.head)
+    hub.add_issue("A bug")
+    red.write({".servo/triage/inbox.jsonl": json.dumps(servo_record())})
+
+    done = red.with_agent(MEND).run("dispatch", env=hub.environment())
+
+    assert (done.json["attempts"], "oracle_disagrees_with_ci" in done.notices) == ([], True)

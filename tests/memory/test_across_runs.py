@@ -101,7 +101,7 @@ def test_the_same_artifact_from_a_trusted_run_is_restored(runs, hub):
 @pytest.mark.parametrize(
     ("lose", "cause"),
     [
-        (lambda hub, saved: hub.artifacts.clear(), "no state of this workflow is left"),
+        (lambda hub, saved: hub.artifacts.clear(), "the state that it saved is gone"),
         (lambda hub, saved: setattr(saved, "expired", True), "has expired"),
         (lambda hub, saved: setattr(saved, "archive", saved.archive[:100]), "is damaged"),
     ],
@@ -295,3 +295,24 @@ def test_in_the_composite_the_beat_stops_for_its_claim_and_spends_only_once_that
 
     assert (second.outputs["passed"], second.outputs["artifact-name"]) == (passed, STATE)
     assert another.outputs["artifact-name"] == f"{STATE}.2"
+
+
+def test_a_run_without_memory_does_not_wipe_it(runs, provider):
+    runs.beat()
+    runs.beat({"mode": "discover", "restore-state": "false"})
+
+    assert (runs.beat().outputs["dispatched"], alerts(runs), len(provider.requests)) == ("0", [], 1)
+
+
+def test_losing_only_the_newest_state_is_a_loss_too(runs, hub):
+    runs.beat({"mode": "discover"})
+    runs.beat({"mode": "discover", "skip": "a8694"})
+    hub.artifacts.pop()
+
+    assert (runs.beat().outputs["dispatched"], alerts(runs)) == ("0", ["store_loss"])
+
+
+def test_a_first_run_that_failed_before_the_beat_is_no_loss(runs, hub):
+    hub.add_run(WORKFLOW, "failure", event="schedule")
+
+    assert (runs.beat().outputs["passed"], alerts(runs)) == ("1", [])

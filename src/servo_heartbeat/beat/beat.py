@@ -8,7 +8,7 @@ from servo_heartbeat.budget.allowance import Budget
 from servo_heartbeat.budget.ledger import Ledger
 from servo_heartbeat.checkout.site import Site
 from servo_heartbeat.config.load import load_config
-from servo_heartbeat.discover.step import discover
+from servo_heartbeat.discover.step import discover, survey
 from servo_heartbeat.dispatch.shift import Shift
 from servo_heartbeat.dispatch.step import dispatch
 from servo_heartbeat.github.access import find_access
@@ -38,7 +38,7 @@ def _beat(call: Call, environment: Environment, memory: Memory, inbox: Inbox, re
             discovery = discover(inbox, github, config, environment, report)
             folder.save(DISCOVERY, discovery)
         else:
-            discovery = folder.load(DISCOVERY, Discovery) or Discovery()
+            discovery = folder.load(DISCOVERY, Discovery) or survey(inbox, github, environment)
         for prefix in call.skip:
             skip(inbox, prefix)
         for prefix in call.reopen:

@@ -17,6 +17,16 @@ class Base(Struct, frozen=True):
     git_dir: Path
     prefix: str  # the target within it: "" or "sub/folder/"
     commit: str
+    is_named: bool = False  # by --base
+
+    def supersedes(self, earlier: str | None) -> bool:
+        """A beat on an old commit or a side branch says nothing of what was learned on `earlier`."""
+        if earlier in (None, self.commit):
+            return True
+        git = Git(self.top)
+        if self.is_named:
+            return _is_ancestor(git, earlier, self.commit)
+        return not _is_ancestor(git, self.commit, earlier)  # Rewritten or shallow history does supersede.
 
 
 class NoBase(Exception):
@@ -34,7 +44,7 @@ def find_base(target: Path, asked: str | None, default_branch: str | None, repor
     prefix = git.text("rev-parse", "--show-prefix")
     if prefix and not git.text("ls-tree", commit):
         raise NoBase(f"nothing in {target} is committed")
-    return Base(top, git_dir, prefix, commit)
+    return Base(top, git_dir, prefix, commit, is_named=bool(asked))
 
 
 def _asked_for(git: Git, revision: str) -> str:
@@ -52,11 +62,15 @@ def _default_tip(git: Git, default_branch: str | None, report: Report) -> str:
             return head
         raise NoBase("the repository has no commit yet")
     local, remote = git.commit_of(f"refs/heads/{default}"), git.commit_of(f"refs/remotes/origin/{default}")
-    is_behind = local and remote and git.ask("merge-base", "--is-ancestor", local, remote) is not None
+    is_behind = local and remote and _is_ancestor(git, local, remote)
     if not (tip := remote if is_behind else local or remote):
         raise NoBase(f"{branch} is checked out, and this clone lacks the default branch, {default}")
     report.note("other_branch", f"{branch} is checked out, so the base is the tip of {default}, {tip[:12]}.")
     return tip
+
+
+def _is_ancestor(git: Git, older: str | None, newer: str | None) -> bool:
+    return git.ask("merge-base", "--is-ancestor", "--end-of-options", older or "", newer or "") is not None
 
 
 def _guess_default(git: Git, branch: str) -> str | None:

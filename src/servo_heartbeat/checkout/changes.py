@@ -80,7 +80,7 @@ class Snapshot:
         if path in self._tracked_folders or path in self._vault.entries:
             return False
         is_tagged_cache = os.path.exists(self._checkout / path / "CACHEDIR.TAG")  # noqa: PTH110 (never raises)
-        return is_tagged_cache or bool(_DEPENDENCIES_AND_CACHES.fullmatch(name))
+        return is_tagged_cache or is_cache(name)
 
     def _is_litter(self, path: str) -> bool:
         file = PurePosixPath(path)
@@ -104,6 +104,10 @@ class Snapshot:
         if b"\r\n" in content and not (before and b"\r\n" in before.content):
             content = self._vault.as_committed(path, content)
         return Blob(Mode.EXECUTABLE if mode & stat.S_IXUSR else Mode.FILE, content)
+
+
+def is_cache(name: str) -> bool:
+    return bool(_DEPENDENCIES_AND_CACHES.fullmatch(name))
 
 
 def _listing(folder: Path) -> list[tuple[str, os.stat_result]]:

@@ -4,9 +4,10 @@ Each room in turn stands at the same path, because installers write that path in
 """
 
 import logging
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from servo_heartbeat.system.files import remove_tree, write_atomically
 from servo_heartbeat.system.process import Finished, copy_tree
 from servo_heartbeat.system.sandbox.choice import open_sandbox
 from servo_heartbeat.system.sandbox.variables import child_variables
+from servo_heartbeat.system.signals import Interrupted
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +77,7 @@ class Workshop(ExitStack):
             if room.folder.exists():
                 room.folder.chmod(0o700)  # Its occupant may have locked it.
                 tidy.callback(room.folder.rename(store / "waiting").rename, room.folder)
-            tidy.callback(remove_tree, room.folder)
+            tidy.callback(self._remove, room.folder)
             copy_tree(store / "template", room.folder)
             if patch:
                 self._apply(patch, room)
@@ -124,9 +126,17 @@ class Workshop(ExitStack):
         made = (path for path in before.touched() if not dependencies.is_manifest(path))
         return any(made) or dependencies.holds_installed_copy(room)
 
+    def _remove(self, folder: Path) -> None:
+        """A cancelled job has seconds to save its state, and a large node_modules takes them all."""
+        if self._environment.runner and isinstance(sys.exception(), Interrupted):
+            with suppress(OSError):
+                folder.rename(tempfile.mkdtemp(prefix="heartbeat-left-", dir=folder.parent))
+        else:
+            remove_tree(folder)
+
     def _empty_room(self) -> tuple[Room, Path]:
         scratch = Path(tempfile.mkdtemp(prefix="heartbeat-")).resolve()
-        self.callback(remove_tree, scratch)
+        self.callback(self._remove, scratch)
         scratch.chmod(0o711)
         repository = (self.base.top, self.base.git_dir)
         config, environment = self._config, self._environment

@@ -4,19 +4,17 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+from servo_heartbeat.checkout.changes import is_cache
 from servo_heartbeat.checkout.vault import Vault
+from servo_heartbeat.records.findings import branch_of
 from servo_heartbeat.system.files import make_self_ignoring, remove_tree
-from servo_heartbeat.system.git import AUTHOR, Git
+from servo_heartbeat.system.git import AUTHOR, Git, nul_separated
 
 DISPATCH = ".servo/dispatch"
 
 
 class InUse(Exception):
     """A person has taken up the branch or its worktree, so it is not heartbeat's to replace."""
-
-
-def branch_of(finding_id: str) -> str:
-    return f"servo/heartbeat/{finding_id}"
 
 
 def worktree_of(finding_id: str) -> str:
@@ -38,6 +36,12 @@ def retain(target: Path, finding_id: str, vault: Vault, commit: str, base: str) 
 
 
 def _check_unused(git: Git, branch: str, folder: Path, base: str) -> None:
+    # A folder whose link leads nowhere, as in a fresh clone, holds nothing that git could lose.
+    if (folder / ".git").exists() and (head := Git(folder).ask("rev-parse", "--symbolic-full-name", "HEAD")):
+        if head != f"refs/heads/{branch}":
+            raise InUse(f"{worktree_of(folder.name)} has left heartbeat's branch")
+        if _has_changes(Git(folder)):
+            raise InUse(f"{worktree_of(folder.name)} has uncommitted files")
     if not git.commit_of(f"refs/heads/{branch}"):
         return
     holders = _worktrees_on(git, branch)
@@ -46,14 +50,14 @@ def _check_unused(git: Git, branch: str, folder: Path, base: str) -> None:
     newest = git.text("log", "-1", "--format=%cn <%ce>", f"{base}..refs/heads/{branch}", "--")
     if newest not in ("", AUTHOR):
         raise InUse(f"{branch} has commits that heartbeat did not make")
-    if (folder / ".git").exists() and _has_changes(Git(folder)):
-        raise InUse(f"{worktree_of(folder.name)} has uncommitted changes")
 
 
 def _has_changes(git: Git) -> bool:
     """With the target's filters off, since an agent wrote the attributes that would start them."""
     filters = (git.ask("config", "--name-only", "--get-regexp", r"^filter\.") or "").splitlines()
-    return bool(git.ask(*(word for key in filters for word in ("-c", f"{key}=")), "status", "--porcelain"))
+    unfiltered = (word for key in filters for word in ("-c", f"{key}="))
+    entries = nul_separated(git.run(*unfiltered, "status", "--porcelain", "--ignored=matching", "-z"))
+    return not all(entry[:2] in ("!!", "??") and is_cache(Path(entry[3:]).name) for entry in entries)
 
 
 def _worktrees_on(git: Git, branch: str) -> Collection[Path]:

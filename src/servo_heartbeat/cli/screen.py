@@ -24,7 +24,7 @@ class Screen(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self.tell(self.format(record))
-        if sys.stderr.isatty():
+        if sys.stderr and sys.stderr.isatty():
             self._spinner = _spinner()
 
     def tell(self, text: str) -> None:
@@ -42,7 +42,9 @@ class Screen(logging.Handler):
     def line(self, text: str) -> None:
         self._write(sys.stdout, plain(text) + "\n")
 
-    def _write(self, stream: TextIO, text: str, encoding: str | None = None) -> None:
+    def _write(self, stream: TextIO | None, text: str, encoding: str | None = None) -> None:
+        if stream is None:  # It was closed before the start.
+            return
         with suppress(OSError):  # The reader has left, as `head` does, or the terminal is gone.
             if self._spinner:
                 self._spinner.stop()

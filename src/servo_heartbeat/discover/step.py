@@ -39,6 +39,11 @@ def discover(
     return discovery
 
 
+def survey(inbox: Inbox, github: GitHub | None, environment: Environment) -> Discovery:
+    """For a dispatch that no discovery came before: what CI says, with the inbox left as it is."""
+    return read_ci(github, inbox.findings, partial(_is_own, inbox, environment))[1] if github else Discovery()
+
+
 def _read(
     inbox: Inbox, github: GitHub | None, config: Config, environment: Environment
 ) -> tuple[list[Reading], Discovery]:

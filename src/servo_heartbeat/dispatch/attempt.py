@@ -15,6 +15,7 @@ from servo_heartbeat.records.lifecycle import attempted
 from servo_heartbeat.records.report import Attempt, Ending
 from servo_heartbeat.records.verdicts import OracleStatus
 from servo_heartbeat.render.escape import one_line, plain, shorten
+from servo_heartbeat.system.signals import Interrupted
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,10 @@ def attempt(work: Work) -> Ending:
             patch = () if work.judgement.ending is Ending.REJECTED else work.patch
             kept = keep(candidate.lead, patch, result, work.bench, shift)
         ending = result
+    except Interrupted:
+        if work.patch and work.bench.judge.may_keep(work.patch):
+            kept = keep(candidate.lead, work.patch, ending, work.bench, shift)
+        raise
     finally:
         _conclude(work, candidate, _record(work, candidate, ending, kept), begun)
     if work.fault:

@@ -3,8 +3,9 @@
 import logging
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from servo_heartbeat.dispatch.shift import Shift
+from servo_heartbeat.dispatch.shift import Bench, Shift
 from servo_heartbeat.inbox.folder import BASELINE
 from servo_heartbeat.oracle.contract import Oracle
 from servo_heartbeat.proof.judge import Judge
@@ -26,6 +27,7 @@ class Baseline(Struct, frozen=True):
     key: str  # changes with anything that could change the verdict
     verdict: Verdict
     is_flaky: bool = False
+    run_id: str = ""  # of the beat that sought it
 
 
 def baseline_of(commit: str, oracle: Oracle, judge: Judge, shift: Shift) -> Baseline:
@@ -40,15 +42,31 @@ def baseline_of(commit: str, oracle: Oracle, judge: Judge, shift: Shift) -> Base
     if known and known.key == key and not (known.verdict.is_green and has_new_failure):
         return known
     log.info("Running the oracle on the base")
-    verdict, is_flaky = _verdict(judge, shift), False
+    verdict, is_flaky = verdict_on_base(judge, shift), False
     if not verdict.is_green:
         log.info("The base is red. Running the oracle again, to be sure")
-        is_flaky = _verdict(judge, shift).is_green
-    folder.save(BASELINE, baseline := Baseline(key, verdict, is_flaky))
+        is_flaky = verdict_on_base(judge, shift).is_green
+    folder.save(BASELINE, baseline := Baseline(key, verdict, is_flaky, shift.report.run_id))
     return baseline
 
 
-def _verdict(judge: Judge, shift: Shift) -> Verdict:
+def still_holds(bench: Bench, shift: Shift) -> bool:
+    """Asked before an attempt. A remembered red may have had an outside cause, and any patch would mend that."""
+    folder = shift.inbox.folder
+    known = None if bench.before.is_green else folder.load(BASELINE, Baseline)
+    if known is None or known.run_id == shift.report.run_id:
+        return bench.before.is_green or known is not None
+    log.info("The base was red on an earlier beat. Running the oracle again, to be sure")
+    if verdict_on_base(bench.judge, shift).is_green:
+        folder.remove(BASELINE)
+        text = "The oracle was red on this commit and is green now. The next beat judges it afresh."
+        shift.report.warn("oracle_flaky", text)
+        return False
+    folder.save(BASELINE, replace(known, run_id=shift.report.run_id))
+    return True
+
+
+def verdict_on_base(judge: Judge, shift: Shift) -> Verdict:
     verdict = judge.examine()
     if verdict.status is OracleStatus.BROKEN:
         last_words = "\n".join(verdict.output.splitlines()[-_LINES_SHOWN:])[-_CHARACTERS_SHOWN:]

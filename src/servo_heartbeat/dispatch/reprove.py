@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from servo_heartbeat.dispatch.attempt import shared
+from servo_heartbeat.dispatch.baseline import verdict_on_base
 from servo_heartbeat.dispatch.candidates import Candidate
 from servo_heartbeat.dispatch.judging import judge_for
 from servo_heartbeat.dispatch.keep import keep
@@ -25,16 +26,31 @@ _OF_RED_BASE = (Source.CI, Source.ORACLE)
 
 def reprove(bench: Bench, shift: Shift) -> None:
     for saved_as, outcome, candidate in list(_saved_patches(shift.inbox.findings.values())):
-        must_wait = candidate.lead.source not in _OF_RED_BASE and not bench.before.is_green
-        if outcome.base_commit != bench.commit and not must_wait:
-            log.info("Proving the patch for %s again, on the new base", saved_as)
+        if _is_due(candidate.lead, outcome, bench):
+            log.info("Proving the patch for %s again", saved_as)
             _Reproof(saved_as, outcome, bench, shift).of(candidate)
+
+
+def _is_due(lead: Finding, outcome: Outcome, bench: Bench) -> bool:
+    if lead.source not in _OF_RED_BASE and (outcome.reason == MERGED or not bench.before.is_green):
+        return False
+    has_changed = outcome.base_commit != bench.commit or lead.status is Status.OPEN
+    return has_changed and bench.workshop.base.supersedes(outcome.base_commit)
+
+
+def _may_still_prove(finding: Finding) -> bool:
+    """One more red job is new evidence, but the patch that turned the oracle green may well still do so."""
+    was_proven = finding.outcome is not None and finding.outcome.reason == Ending.PROVEN
+    is_reopened = (
+        finding.is_candidate and finding.source in _OF_RED_BASE and was_proven and finding.paid_attempts > 0
+    )
+    return finding.status is Status.PASSED or is_reopened
 
 
 def _saved_patches(findings: Iterable[Finding]) -> Iterator[tuple[str, Outcome, Candidate]]:
     groups: dict[tuple[str, str | None], tuple[Outcome, list[Finding]]] = {}
     for finding in findings:
-        if finding.status is Status.PASSED and (outcome := finding.outcome) and outcome.patch:
+        if _may_still_prove(finding) and (outcome := finding.outcome) and outcome.patch:
             key = (outcome.lead or finding.finding_id, outcome.dispatched_at)
             groups.setdefault(key, (outcome, []))[1].append(finding)
     for (saved_as, _), (outcome, members) in groups.items():
@@ -62,6 +78,9 @@ class _Reproof:
         elif (judgement := judge_for(candidate, patch, bench, self._shift)).is_proven:
             self._reopen(candidate.findings, "It mends only others of its rule.")
             self._keep(candidate.narrowed_to(judgement.fixed), patch, judgement.explanation)
+        elif judgement.verdict.status is OracleStatus.BROKEN:
+            verdict_on_base(bench.judge, self._shift)  # It refuses if the fault is the environment's.
+            self._discard(candidate, judgement.explanation)
         else:
             self._discard(candidate, judgement.explanation)
 
@@ -79,7 +98,9 @@ class _Reproof:
     def _move(self, candidate: Candidate, **changes: object) -> None:
         outcome = replace(self._outcome, base_commit=self._bench.commit, **changes)
         for finding in candidate.findings:
-            self._shift.inbox.put(replace(finding, outcome=shared(outcome, finding, candidate.lead)))
+            self._shift.inbox.put(
+                replace(finding, status=Status.PASSED, outcome=shared(outcome, finding, candidate.lead))
+            )
 
     def _discard(self, candidate: Candidate, why: str) -> None:
         self._reopen(candidate.findings, why)

@@ -29,6 +29,8 @@ def dispatch(shift: Shift) -> None:
         return
     if shift.call.dry_run:
         _plan(chosen, None, shift)
+        text = "A dry run does not run the oracle. If the base is red, the one attempt is to turn it green."
+        shift.report.note("oracle_not_run", text)
     elif bench := _weigh_base(workshop, shift):
         reprove(bench, shift)
         _hold(bench, shift)
@@ -45,7 +47,9 @@ def _weigh_base(workshop: Workshop, shift: Shift) -> Bench | None:
     shift.report.base_oracle = baseline.verdict.status
     health, red_base = triage.read_base(baseline, commit, inbox.findings.values(), shift.discovery)
     inbox.take_in(health)
-    inbox.take_in(red_base)
+    known = inbox.findings.get(triage.ORACLE_FINDING)
+    if not (known and known.attempts) or workshop.base.supersedes(known.evidence.commit_sha):
+        inbox.take_in(red_base)
     return None if health.sightings else Bench(workshop, judge, baseline.verdict)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from servo_heartbeat.dispatch.baseline import Baseline
 from servo_heartbeat.github.logs import failing_tests
 from servo_heartbeat.records.findings import (
+    MAX_PAID_ATTEMPTS,
     Discovery,
     Evidence,
     Finding,
@@ -18,19 +19,20 @@ from servo_heartbeat.records.findings import (
 from servo_heartbeat.records.lifecycle import held, is_held, released
 from servo_heartbeat.records.verdicts import CaseResult, Verdict
 
-_ORACLE_FINDING = digest("oracle")
+ORACLE_FINDING = digest("oracle")
 _FLAKY = "oracle_flaky"
 _ENVIRONMENTS_DIFFER = "oracle_disagrees_with_ci"
 _ALERTS = {
     _FLAKY: (
         "The oracle is flaky",
         "It was red and then green on the same commit, so it can prove nothing and nothing is spent. "
-        "Mend the flaky check; the next commit is judged afresh.",
+        "Mend the flaky check. The next commit is judged afresh, and so is this one if you reopen the alert.",
     ),
     _ENVIRONMENTS_DIFFER: (
         "The oracle is red where CI is green",
         "The two environments differ, so nothing is spent. `heartbeat doctor` shows the oracle's output; "
-        "`setup` in .servo/heartbeat.yml can supply what it lacks.",
+        "`setup` in .servo/heartbeat.yml can supply what it lacks. "
+        "If you mend the machine instead, reopen this alert.",
     ),
 }
 _ALERT_IDS = frozenset(digest("health", code) for code in _ALERTS)
@@ -48,7 +50,7 @@ def _hangs_on_verdict(finding: Finding) -> bool:
         finding.is_candidate
         or is_held(finding)
         or has_patch
-        or finding.finding_id in (_ORACLE_FINDING, *_ALERT_IDS)
+        or finding.finding_id in (ORACLE_FINDING, *_ALERT_IDS)
     )
 
 
@@ -104,14 +106,14 @@ def _red_base(verdict: Verdict, commit: str) -> Sighting:
     )
     failures = sorted(reported) or sorted(failing_tests(verdict.output))
     return Sighting(
-        finding_id=_ORACLE_FINDING,
+        finding_id=ORACLE_FINDING,
         title="The oracle is red",
         detail=f"oracle.sh exits 1 on {commit[:12]}",
         evidence=Evidence(commit_sha=commit, failures=tuple(name[:200] for name in failures[:8])),
         actionable=True,
         actionable_reason="oracle_red",
         priority=2,
-        evidence_digest=digest(_ORACLE_FINDING, *failures),
+        evidence_digest=digest(ORACLE_FINDING, *failures),
     )
 
 
@@ -135,9 +137,13 @@ def with_holds(findings: Iterable[Finding], verdict: Verdict, commit: str) -> It
     group = of_red_base(findings)
     waiting = [released(finding) for finding in group if finding.status is Status.OPEN]
     lead = lead_of(waiting)
+    is_used_up = sum(finding.paid_attempts for finding in group) >= MAX_PAID_ATTEMPTS
     for finding in waiting:
+        is_a_fresh_start = finding.attempts and not finding.paid_attempts
         if verdict.is_green:
             yield held(finding, Hold.NOT_REPRODUCED)
+        elif is_used_up and not is_a_fresh_start:
+            yield held(finding, Hold.SAME_RED_BASE)
         elif finding is lead and finding.outcome:
             yield finding
         elif any(_covers(other, finding, commit) for other in group):

@@ -8,6 +8,7 @@ from servo_heartbeat.agents.choice import choose_agent
 from servo_heartbeat.agents.protocol import Agent
 from servo_heartbeat.budget.prices import why_unpriced
 from servo_heartbeat.dispatch.attempt import attempt
+from servo_heartbeat.dispatch.baseline import still_holds
 from servo_heartbeat.dispatch.briefing import brief_for
 from servo_heartbeat.dispatch.candidates import Candidate
 from servo_heartbeat.dispatch.fixers import Fixers
@@ -43,7 +44,7 @@ class Turns:
 
     def _fix_for_free(self, candidate: Candidate) -> bool:
         fixers, inbox = Fixers(candidate, self._bench, self._shift), self._shift.inbox
-        if not fixers.is_worth_trying:
+        if not (fixers.is_worth_trying and still_holds(self._bench, self._shift)):
             return False
         is_proven = attempt(fixers) is Ending.PROVEN
         self._in_vain += not fixers.patch
@@ -81,7 +82,7 @@ class Turns:
             return
         _prepare(agent, shift)
         self._may_pay = shift.memory.may_spend(shift.most_it_can_spend)
-        if self._may_pay:
+        if self._may_pay and still_holds(self._bench, shift):
             attempt(Rounds(brief, agent, self._bench, shift))
 
     def _agent_with_money(self, finding_id: str) -> Agent | None:

@@ -7,10 +7,12 @@ from servo_heartbeat.checkout.changes import Snapshot, TooLarge
 from servo_heartbeat.dispatch.candidates import Candidate
 from servo_heartbeat.dispatch.judging import judge_for
 from servo_heartbeat.dispatch.shift import Bench, Shift
-from servo_heartbeat.proof.judge import NOTHING_CHANGED, TOO_LARGE
+from servo_heartbeat.proof.judge import NOTHING_CHANGED, TOO_LARGE, Judgement
 from servo_heartbeat.records.patches import Patch
 from servo_heartbeat.records.refusals import Refusal
 from servo_heartbeat.records.report import Ending, Limit
+
+_NOT_JUDGED = Judgement(Ending.INTERRUPTED, "The patch was not judged.")
 
 
 class Work(ABC):
@@ -42,7 +44,8 @@ class Work(ABC):
             self.patch, self.judgement = (), TOO_LARGE
         else:
             if patch != self.patch or not patch:
-                self.patch, self.judgement = patch, judge_for(self.candidate, patch, self.bench, self.shift)
+                self.patch, self.judgement = patch, _NOT_JUDGED  # which is how a signal would leave it
+                self.judgement = judge_for(self.candidate, patch, self.bench, self.shift)
         is_new = self.judgement is not earlier
         said = self.judgement.verdict.output if is_new else ""
         self.transcript.append(f"=== Round {self.rounds}: {self.judgement.explanation}\n{said}")

@@ -8,10 +8,11 @@ from msgspec import Struct
 from servo_heartbeat.github.replies import Artifact, Run
 from servo_heartbeat.memory.archive import Unreadable, record_in
 from servo_heartbeat.memory.lineage import LINEAGE, Lineage, Loss, Subject
-from servo_heartbeat.memory.names import claim_name, triage_only_name
+from servo_heartbeat.memory.names import triage_only_name
 from servo_heartbeat.memory.shelf import Shelf
 
 DAY = timedelta(hours=24)
+_BEAT_EVENTS = ("schedule", "workflow_dispatch")
 _MOST_TRIED = 20
 _MOST_LISTED = 200
 
@@ -39,14 +40,14 @@ def recall(shelf: Shelf, name: str, subject: Subject) -> Recall:
         except Unreadable as why:
             damage = damage or (f"The state that run {artifact.run_id} saved {why}.", artifact.created_at)
             continue
-        if _is_of(state, subject):
+        if _is_of(state, subject) and not _ran_apart(state):
             break
-    best = _best(readable, subject, shelf)
+    best = _best(readable, subject, shelf) or next((it for it in readable if _is_of(it, subject)), None)
     if damage:
         cause, saved_at = damage
         ends = [saved_at, *(run.last_active for run in _could_have_spent(shelf, name))]
         return Recall(best, Loss(cause, max(ends) + DAY))
-    return Recall(best, None if readable else _vanished(shelf, name))
+    return Recall(best, _vanished(shelf, name, readable))
 
 
 def state_in(shelf: Shelf, artifact: Artifact) -> State:
@@ -60,8 +61,14 @@ def _is_of(state: State, subject: Subject) -> bool:
     return state.lineage is None or state.lineage.subject == subject
 
 
+def _ran_apart(state: State) -> bool:
+    """Saved under `restore-state: false`, so it lacks all that came before it."""
+    return state.lineage is not None and not state.lineage.step
+
+
 def _best(states: list[State], subject: Subject, shelf: Shelf) -> State | None:
     """The subject's own state, or else its repository's from an earlier run: a target may be renamed."""
+    states = [state for state in states if not _ran_apart(state)]
     own = (state for state in states if _is_of(state, subject))
     related = (
         state
@@ -73,15 +80,18 @@ def _best(states: list[State], subject: Subject, shelf: Shelf) -> State | None:
     return next(own, None) or next(related, None)
 
 
-def _vanished(shelf: Shelf, name: str) -> Loss | None:
-    """There is no state. That is a loss if a run has ended that should have left some."""
-    ended = [run for run in _could_have_spent(shelf, name) if run.conclusion in ("success", "failure")]
-    # A run that failed between its claim and its saving is charged in full, so nothing about it is unknown.
-    claimed = _runs_with(shelf, claim_name(name)) if ended else set()
-    if not (silent := [run for run in ended if run.conclusion == "success" or run.id not in claimed]):
+def _vanished(shelf: Shelf, name: str, found: list[State]) -> Loss | None:
+    """A run that succeeded has saved. One that failed may never have come so far, and its claim would tell."""
+    newest = max((state.artifact.created_at for state in found), default=None)
+    saved = {state.artifact.run_id for state in found}
+    silent = [run for run in shelf.recent_runs if run.conclusion == "success" and run.id not in saved]
+    if newest:
+        # On other events, the workflow may well have jobs that run without heartbeat's.
+        silent = [run for run in silent if run.created_at > newest and run.event in _BEAT_EVENTS]
+    if not silent or not (silent := [run for run in _could_have_spent(shelf, name) if run in silent]):
         return None
     last = max(silent, key=lambda run: run.last_active)
-    return Loss(f"Run {last.id} has ended, but no state of this workflow is left.", last.last_active + DAY)
+    return Loss(f"Run {last.id} succeeded, but the state that it saved is gone.", last.last_active + DAY)
 
 
 def _could_have_spent(shelf: Shelf, name: str) -> list[Run]:

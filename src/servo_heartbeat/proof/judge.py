@@ -85,6 +85,9 @@ class Judge:
             ending, explanation = (Ending.UNPROVABLE, lack) if lack else (ending, _SHOWN_BY_NEW_TESTS)
         return Judgement(ending, explanation, run.verdict, added_tests(patch, self._charter))
 
+    def may_keep(self, patch: Patch) -> bool:
+        return all(it.rule.ending is not Ending.REJECTED for it in review(patch, self._charter))
+
     def _run(self, patch: Patch, *, sets_up: bool = False) -> _Run:
         timeout = self._environment.oracle_timeout
         try:

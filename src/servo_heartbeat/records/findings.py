@@ -7,6 +7,8 @@ from typing import Final
 
 from msgspec import Struct
 
+from servo_heartbeat.records.markers import PullMarker
+
 SCHEMA_VERSION: Final = 3
 MAX_PAID_ATTEMPTS: Final = 3
 MERGED: Final = "merged"  # an outcome's reason, once the base holds its patch
@@ -103,14 +105,19 @@ class Finding(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     resolved_at: str | None = None
     # What the free fixer last failed on, so that it is not run again on the same.
     unfixed_on: str | None = None
+    declined_in: int | None = None  # the closed pull request that it was last skipped for
 
     @property
     def is_candidate(self) -> bool:
         return self.actionable and self.status is Status.OPEN
 
     @property
+    def paid_attempts(self) -> int:
+        return self.attempts - self.forgiven_attempts
+
+    @property
     def attempts_left(self) -> int:
-        return MAX_PAID_ATTEMPTS - (self.attempts - self.forgiven_attempts)
+        return MAX_PAID_ATTEMPTS - self.paid_attempts
 
 
 class Sighting(Struct, frozen=True, kw_only=True, gc=False):
@@ -146,6 +153,25 @@ class Reading(Struct, frozen=True):
     scope: frozenset[str] | None = None
 
 
+class Fate(StrEnum):
+    OPEN = "open"
+    MERGED = "merged"
+    DECLINED = "declined"  # A person closed it.
+    WITHDRAWN = "withdrawn"  # Heartbeat did.
+
+
+class Proposal(Struct, frozen=True):
+    """A pull request of heartbeat's own."""
+
+    number: int
+    fate: Fate
+    marker: PullMarker
+
+    @property
+    def lead(self) -> str:
+        return self.marker.findings[0]
+
+
 class Discovery(Struct, frozen=True):
     """What discovery learned beside findings. It is saved, as dispatch may run on its own."""
 
@@ -155,6 +181,7 @@ class Discovery(Struct, frozen=True):
     # Whether any default-branch workflow's result, red or green, was read.
     ci_known: bool = False
     open_pull_requests: int = 0  # heartbeat's own
+    proposals: tuple[Proposal, ...] = ()
 
 
 class Exhibit(Struct, frozen=True):
@@ -162,6 +189,10 @@ class Exhibit(Struct, frozen=True):
 
     heading: str
     text: str
+
+
+def branch_of(finding_id: str) -> str:
+    return f"servo/heartbeat/{finding_id}"
 
 
 def digest(*parts: object) -> str:

@@ -120,8 +120,7 @@ def queue(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _was_cut_short(finding: Finding) -> bool:
-    was_paid_for = finding.attempts > finding.forgiven_attempts
-    return was_paid_for and finding.outcome is not None and finding.outcome.cut_short
+    return finding.paid_attempts > 0 and finding.outcome is not None and finding.outcome.cut_short
 
 
 def attempted(finding: Finding, status: Status, outcome: Outcome, *, free: bool = False) -> Finding:

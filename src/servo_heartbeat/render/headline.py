@@ -5,8 +5,8 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from servo_heartbeat.records.findings import Finding, Health, Status
-from servo_heartbeat.records.report import LOCK_CONTENDED, Limit, Report
+from servo_heartbeat.records.findings import Finding, Health, Source, Status
+from servo_heartbeat.records.report import LOCK_CONTENDED, Ending, Limit, Report
 from servo_heartbeat.records.settings import Verb
 from servo_heartbeat.render.groups import Groups
 from servo_heartbeat.render.words import SOURCES, counted, usd
@@ -38,6 +38,28 @@ _LOCKED = News(
 )
 
 
+_SEE_NOTICES = "Read why in the notices, which name the mend."
+_BY_NOTICE = {
+    code: News(Tone.ATTENTION, title, step)
+    for code, title, step in (
+        ("only_triages", "This beat only triaged", _SEE_NOTICES),
+        ("claim_failed", "Nothing was spent, as no claim could be saved", _SEE_NOTICES),
+        ("no_base", "There is no base to work on", _SEE_NOTICES),
+        ("trust_unconfirmed", "Issues wait, as their authors cannot be checked", _SEE_NOTICES),
+        (
+            "no_agent",
+            "There is no agent to work on the queue",
+            "Give heartbeat an Anthropic or OpenAI key, or set `agent.command` in `.servo/heartbeat.yml`.",
+        ),
+        (
+            "issues_wait",
+            "Issues wait until the base is green",
+            "Get `oracle.sh` to pass on the base. Until then, no patch for an issue can be proven.",
+        ),
+    )
+}
+
+
 def headline(report: Report, groups: Groups) -> Headline:
     if report.reason == LOCK_CONTENDED:
         return Headline(_LOCKED, "")
@@ -55,7 +77,7 @@ def _quiet(groups: Groups) -> News:
     if not groups.queued:
         return _IDLE
     title = f"{counted(len(groups.queued), 'finding stays', 'findings stay')} in the queue"
-    return News(Tone.CALM, title, "Nothing. A later beat takes up the queue.")
+    return News(Tone.CALM, title, "Nothing. A later beat with an agent takes up the queue.")
 
 
 def _of_the_beat(report: Report) -> Iterator[News]:
@@ -82,30 +104,26 @@ def _of_the_beat(report: Report) -> Iterator[News]:
 def _halt(report: Report) -> News:
     if report.halted_by is Limit.DAY:
         title = f"The daily ceiling of {usd(report.daily_ceiling_usd)} halted the beat"
-        return News(Tone.ATTENTION, title, "The rest stays open. Wait a day, or raise `daily-ceiling`.")
-    limit = "per-candidate" if report.halted_by is Limit.CANDIDATE else "per-beat"
-    title = f"The {limit} ceiling of {usd(report.ceiling_usd)} halted the work"
-    return News(
-        Tone.ATTENTION, title, "The rest stays open. Wait for the next beat, or raise `cost-ceiling`."
-    )
+        step = "The rest stays open. Wait a day, or raise `daily-ceiling`."
+    else:
+        limit = "per-candidate" if report.halted_by is Limit.CANDIDATE else "per-beat"
+        title = f"The {limit} ceiling of {usd(report.ceiling_usd)} halted the work"
+        step = "The rest stays open. Wait for the next beat, or raise `cost-ceiling`."
+    for attempt in report.attempts:
+        if attempt.reason is Ending.BUDGET_EXHAUSTED and attempt.status is Status.TRIED:
+            step += f" {attempt.finding_id} has had its three attempts, and needs `heartbeat reopen` too."
+    return News(Tone.ATTENTION, title, step)
 
 
 def _of_the_queue(report: Report, groups: Groups) -> Iterator[News]:
     codes = {notice.code for notice in report.notices}
     waiting = counted(len(groups.queued), "finding is", "findings are")
-    if "only_triages" in codes:
-        yield News(Tone.ATTENTION, "This beat only triaged", "Read why under Notices. Nothing was spent.")
-    if "claim_failed" in codes:
-        yield News(Tone.ATTENTION, "Nothing was spent, as no claim could be saved", "Read why under Notices.")
-    if "no_agent" in codes:
-        step = "Give heartbeat an Anthropic or OpenAI key, or set `agent.command` in `.servo/heartbeat.yml`."
-        yield News(Tone.ATTENTION, "There is no agent to work on the queue", step)
-    if "issues_wait" in codes:
-        step = "Get `oracle.sh` to pass on the base. Until then, no patch for an issue can be proven."
-        yield News(Tone.ATTENTION, "Issues wait until the base is green", step)
+    yield from (news for code, news in _BY_NOTICE.items() if code in codes)
     if report.dry_run:
         title = f"Dry run: {counted(len(report.planned), 'finding')} would be attempted"
         step = "To start the work, run again without `dry-run`." if report.planned else _IDLE.next_step
+        if "oracle_not_run" in codes and not report.planned:
+            step = "The oracle was not run. If it is red, a real beat makes one attempt to turn it green."
         yield News(Tone.CALM, title, step)
     if groups.queued and report.verb is Verb.DISCOVER:
         step = "Look over the queue. To have it worked on, use `heartbeat run`, or `mode: run` in a workflow."
@@ -115,10 +133,18 @@ def _of_the_queue(report: Report, groups: Groups) -> Iterator[News]:
 def _left_over(report: Report, groups: Groups) -> Iterator[News]:
     if proven := len(from_earlier_beats(groups.proven, report)):
         title = counted(proven, "earlier proven fix still waits", "earlier proven fixes still wait")
-        yield News(Tone.GOOD, title, "Review and apply each, or decline it with `heartbeat skip ID`.")
+        yield News(
+            Tone.GOOD, title, "Review and apply each. `heartbeat skip ID` declines a finding for good."
+        )
     if stuck := len(from_earlier_beats(groups.for_a_person, report)):
         title = f"{counted(stuck, 'finding needs', 'findings need')} a person"
         yield News(Tone.ATTENTION, title, "Read why below. `heartbeat show ID` prints the evidence.")
+    for finding in groups.settled:
+        is_live = finding.last_seen_at >= report.started_at and finding.actionable
+        if finding.status is Status.SKIPPED and finding.source in (Source.CI, Source.ORACLE) and is_live:
+            step = f"Nothing, if that is meant. `heartbeat reopen {finding.finding_id}` takes it up again."
+            yield News(Tone.CALM, "The default branch is red, and its finding was skipped", step)
+            break
     unread = [SOURCES[source] for source, health in report.sources.items() if health is not Health.OK]
     if unread and set(report.sources.values()) != {Health.SKIPPED}:
         step = "See the causes under Sources. What was not read may hide findings."

@@ -7,16 +7,29 @@ from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
-_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_ENDING = (
+    signal.SIGINT,
+    signal.SIGTERM,
+    signal.SIGHUP,
+    signal.SIGQUIT,
+    signal.SIGALRM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+)
 
 
 class Interrupted(BaseException):
     """Not an Exception, so that nothing which handles errors swallows it."""
 
 
+def hold_signals() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING)
+
+
 def raise_on_signals() -> None:
     for number in _ENDING:
         signal.signal(number, _interrupt)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _ENDING)
 
 
 def ignore_signals() -> None:
@@ -27,7 +40,7 @@ def ignore_signals() -> None:
 
 def exit_at_once(code: int) -> NoReturn:
     """Python's own exit would wait for a thread that hangs on a slow reply, and exit 120 on a closed pipe."""
-    for stream in (sys.stdout, sys.stderr):
+    for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):
             stream.flush()
     os._exit(code)
