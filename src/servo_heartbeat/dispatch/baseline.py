@@ -51,7 +51,7 @@ def baseline_of(commit: str, oracle: Oracle, judge: Judge, shift: Shift) -> Base
 
 
 def still_holds(bench: Bench, shift: Shift) -> bool:
-    """Asked before an attempt. A remembered red may have had an outside cause, and any patch would mend that."""
+    """Before an attempt. A remembered red may have had a passing cause, which any patch would mend."""
     folder = shift.inbox.folder
     known = None if bench.before.is_green else folder.load(BASELINE, Baseline)
     if known is None or known.run_id == shift.report.run_id:

@@ -81,7 +81,7 @@ def _best(states: list[State], subject: Subject, shelf: Shelf) -> State | None:
 
 
 def _vanished(shelf: Shelf, name: str, found: list[State]) -> Loss | None:
-    """A run that succeeded has saved. One that failed may never have come so far, and its claim would tell."""
+    """A run that succeeded has saved. One that failed may not have come so far; its claim would tell."""
     newest = max((state.artifact.created_at for state in found), default=None)
     saved = {state.artifact.run_id for state in found}
     silent = [run for run in shelf.recent_runs if run.conclusion == "success" and run.id not in saved]
