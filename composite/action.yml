@@ -189,15 +189,16 @@ runs:
         INPUT_RESTORE-STATE: ${{ inputs.restore-state }}
         INPUT_FAIL-ON-REFUSAL: ${{ inputs.fail-on-refusal }}
 
+    # The first stage's word stands where a cancellation kept the second from having one.
     - name: Save the state
       id: save
-      if: always() && steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.artifact-path
+      if: always() && (steps.second.outputs.artifact-path || steps.first.outputs.artifact-path)
       continue-on-error: true
       uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
       with:
-        name: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.artifact-name }}
-        path: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.artifact-path }}
-        retention-days: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.retention-days }}
+        name: ${{ steps.second.outputs.artifact-name || steps.first.outputs.artifact-name }}
+        path: ${{ steps.second.outputs.artifact-path || steps.first.outputs.artifact-path }}
+        retention-days: ${{ steps.second.outputs.retention-days || steps.first.outputs.retention-days }}
         include-hidden-files: true
         if-no-files-found: error
 

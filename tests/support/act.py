@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -46,40 +47,63 @@ class WorkflowRun:
 
 
 class Act:
-    """act with a container engine of its own. Enter it inside `loopback_only`."""
+    """Runs jobs in `image`, on a container engine of its own, or with None on this machine.
 
-    def __init__(self, image):
+    Enter it inside `loopback_only`. A copy of the `project` and a `tool_cache` can serve many tests.
+    """
+
+    def __init__(self, image, project=None, tool_cache=None):
         self._image = image
+        self._action = project
+        self._tool_cache = tool_cache
         self._program = require("act")
 
     def __enter__(self):
-        podman("volume", "create", "act-toolcache")  # Or two first runs would race to make it.
         with contextlib.ExitStack() as stack:
             # Not under pytest's folder, since a socket's path must be short.
             self._home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="act-")))
-            self._engine = stack.enter_context(_engine(self._home / "podman.sock"))
-            self._action = _copy_project(self._home / "action")
+            # Named even where none listens, or act would look for this machine's own engine.
+            self._socket = self._home / "podman.sock"
+            if self._image:
+                stack.enter_context(_engine(self._socket))
+            self._action = self._action or copy_project(self._home / "action")
+            if self._tool_cache:
+                (self._home / ".cache/act").mkdir(parents=True)
+                (self._home / ".cache/act/tool_cache").symlink_to(self._tool_cache)
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *_):
         self._stack.close()
 
-    def run(self, repository, workflow, *, event="workflow_dispatch", variables=None, secrets=None):
-        """Runs the text `workflow` with `repository` as its workspace, where its changes stay."""
+    def run(
+        self,
+        repository,
+        workflow,
+        *,
+        event="workflow_dispatch",
+        inputs=None,
+        variables=None,
+        secrets=None,
+        artifact_server=True,
+    ):
+        """Runs the text `workflow` on `repository`: in place in a container, on a copy on this machine."""
         folder = Path(tempfile.mkdtemp(dir=self._home))
         # act names containers after the workflow, so two tests at once need two names.
         lines = [line for line in workflow.splitlines() if not line.startswith("name:")]
         (folder / "heartbeat.yml").write_text("\n".join([f"name: {self._home.name}", *lines, ""]))
-        command = [self._program, event, "--json", "--bind", "--rm", "--pull=false", "--rebuild=false"]
+        command = [self._program, event, "--json", "--rm", "--pull=false", "--rebuild=false"]
         command += [
             f"--workflows={folder / 'heartbeat.yml'}",
-            f"--platform=ubuntu-latest={self._image.tag}",
+            f"--platform=ubuntu-latest={self._image.tag if self._image else '-self-hosted'}",
+            f"--bind={bool(self._image)}",
             f"--local-repository=servo/heartbeat@v1={self._action}",
-            f"--artifact-server-path={folder / 'artifacts'}",
+            *(f"--local-repository={pin}={path}" for pin, path in _stand_ins().items()),
+            *([f"--artifact-server-path={folder / 'artifacts'}"] if artifact_server else []),
             "--artifact-server-addr=127.0.0.1",
             "--no-cache-server",
             "--container-daemon-socket=-",
+            *(f"--input={name}={value}" for name, value in (inputs or {}).items()),
             *(f"--env={name}={value}" for name, value in (variables or {}).items()),
             # Without a token of its own, act would ask `gh` for the user's.
             *(f"--secret={n}={v}" for n, v in {"GITHUB_TOKEN": "made-up-token", **(secrets or {})}.items()),
@@ -87,7 +111,7 @@ class Act:
         done = subprocess.run(
             command,
             cwd=repository,
-            env={"PATH": os.defpath, "HOME": str(self._home), "DOCKER_HOST": self._engine},
+            env={"PATH": os.defpath, "HOME": str(self._home), "DOCKER_HOST": f"unix://{self._socket}"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -99,8 +123,8 @@ class Act:
 
 @contextlib.contextmanager
 def _engine(socket):
-    address = f"unix://{socket}"
-    command = [require("podman"), "system", "service", "--time=0", address]
+    podman("volume", "create", "act-toolcache")  # Or two first runs would race to make it.
+    command = [require("podman"), "system", "service", "--time=0", f"unix://{socket}"]
     with subprocess.Popen(command, env=podman_environment(), stdin=subprocess.DEVNULL) as service:
         try:
             deadline = time.monotonic() + 60
@@ -108,15 +132,23 @@ def _engine(socket):
                 assert service.poll() is None, "podman's service ended"
                 assert time.monotonic() < deadline, "podman's service did not start"
                 time.sleep(0.05)
-            yield address
+            yield
         finally:
             service.terminate()
 
 
-def _copy_project(destination):
+def _stand_ins():
+    """For each action that ours pin. act fetches them even for a step that it skips."""
+    files = (PROJECT / "composite/action.yml", PROJECT / ".github/workflows/heartbeat.yml")
+    pins = re.findall(r"uses: (actions/(\S+)@\w+)", "".join(file.read_text() for file in files))
+    folder = PROJECT / "tests/standins/actions"
+    return {pin: folder / (name if (folder / name).is_dir() else "recorder") for pin, name in pins}
+
+
+def copy_project(destination):
     """act reads the whole of a local action, so it gets one without .venv, .git and caches."""
-    litter = shutil.ignore_patterns(".venv", ".git", ".*_cache", ".hypothesis", "__pycache__", "tests")
-    return shutil.copytree(PROJECT, destination, ignore=litter)
+    litter = (".venv", ".git", ".servo", ".*_cache", ".hypothesis", "__pycache__", "*.egg-info", "tests")
+    return shutil.copytree(PROJECT, destination, ignore=shutil.ignore_patterns(*litter))
 
 
 def _read_run(done, artifacts):

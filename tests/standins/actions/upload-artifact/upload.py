@@ -1,0 +1,52 @@
+"""What actions/upload-artifact does with one path. It shares no code with the product."""
+
+import base64
+import io
+import json
+import os
+import sys
+import zipfile
+from pathlib import Path
+from urllib.parse import urljoin
+from urllib.request import Request, urlopen
+
+SERVICE = "/twirp/github.actions.results.api.v1.ArtifactService/"
+
+
+def call(method, **fields):
+    token = os.environ["ACTIONS_RUNTIME_TOKEN"]
+    scopes = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["scp"]
+    _, run, job = next(it for it in scopes.split() if it.startswith("Actions.Results:")).split(":")
+    body = json.dumps({"workflow_run_backend_id": run, "workflow_job_run_backend_id": job, **fields})
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    url = urljoin(os.environ["ACTIONS_RESULTS_URL"], SERVICE + method)
+    return json.load(urlopen(Request(url, body.encode(), headers)))
+
+
+def files_in(path, with_hidden):
+    root, found = (path.parent, [path]) if path.is_file() else (path, path.rglob("*"))
+    for file in found:
+        is_hidden = any(part.startswith(".") for part in file.parts)
+        if file.is_file() and (with_hidden or not is_hidden):
+            yield file, file.relative_to(root)
+
+
+def main(inputs):
+    name = inputs["name"]
+    files = list(files_in(Path(inputs["path"]), inputs["include-hidden-files"] == "true"))
+    if not files:
+        sys.exit("No files were found." if inputs["if-no-files-found"] == "error" else 0)
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for file, member in files:
+            archive.write(file, member)
+    url = call("CreateArtifact", name=name, version=4)["signedUploadUrl"]
+    urlopen(Request(f"{url}&comp=block&blockid=MA==", content.getvalue(), method="PUT"))
+    urlopen(Request(f"{url}&comp=blocklist", b"<BlockList><Latest>MA==</Latest></BlockList>", method="PUT"))
+    reply = call("FinalizeArtifact", name=name, size=str(len(content.getvalue())))
+    print(f"uploaded {name} for {inputs['retention-days']} days")
+    with Path(os.environ["GITHUB_OUTPUT"]).open("a") as outputs:
+        print(f"artifact-id={reply['artifactId']}", file=outputs)
+
+
+main(json.loads(os.environ["WITH"]))
