@@ -1,6 +1,7 @@
 """The action's inputs. An empty one is unset, as all of `inputs.*` is on a `schedule` event."""
 
 from collections.abc import Callable
+from enum import StrEnum
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +22,15 @@ _VARIABLES = {
 KEYS = ("github-token", "anthropic-api-key", "openai-api-key")
 
 
+class _Mode(StrEnum):
+    DISCOVER = Verb.DISCOVER
+    DISPATCH = Verb.DISPATCH
+    RUN = Verb.RUN
+    PUBLISH = "publish"
+
+
 class Inputs(Struct, frozen=True, kw_only=True):
+    publishes: bool  # in place of a beat
     call: Call
     variables: dict[str, str]  # those that inputs replace
     restore_state: bool
@@ -43,9 +52,11 @@ def read_inputs() -> Inputs:
             faults.append(Refusal(Reason.INVALID_INPUT, f"the input {name} is {text(name)!r}", str(mend)))
             return default
 
+    mode = read("mode", values.one_of(_Mode), _Mode.RUN)
     return Inputs(
+        publishes=mode is _Mode.PUBLISH,
         call=Call(
-            verb=read("mode", values.one_of(Verb), Verb.RUN),
+            verb=Verb.RUN if mode is _Mode.PUBLISH else Verb(mode),
             target=read("target", Path, Path()),
             overrides={name: text(name) for name in OVERRIDES if text(name)},
             finding=text("finding") or None,

@@ -45,6 +45,10 @@ def _step(secrets: Secrets) -> int:
     for key in filter(None, map(text, KEYS)):
         core.set_secret(key)
     inputs, runner = read_inputs(), read_runner() or Runner()
+    if inputs.publishes:
+        from servo_heartbeat.action.publishing import publish  # No beat should wait for this import.
+
+        return publish(inputs, runner, secrets)
     uploads = uploads_for(runner, inputs.artifact_name)
     result, name = _beat(inputs, runner, secrets, uploads)
     saved_as = _save(result, name, inputs, uploads)

@@ -15,6 +15,7 @@ from servo_heartbeat.github.confirmation import (
     text_digest,
 )
 from servo_heartbeat.github.errors import GitHubError
+from servo_heartbeat.github.identity import Identity
 from servo_heartbeat.github.replies import Issue
 from servo_heartbeat.github.trust import WRITER_ASSOCIATIONS
 from servo_heartbeat.records.findings import (
@@ -26,6 +27,7 @@ from servo_heartbeat.records.findings import (
     Source,
     digest,
 )
+from servo_heartbeat.records.markers import Marker, marker_in
 from servo_heartbeat.records.settings import IssueSettings
 
 MAX_AUTHOR_CHECKS = 5
@@ -36,12 +38,18 @@ _LEARNED = (OPEN, UNTRUSTED, LABEL_UNCONFIRMED, CLOSED, TRANSFERRED, DELETED)
 
 
 def read_issues(
-    github: GitHub, settings: IssueSettings, critical_labels: frozenset[str], known: Mapping[str, Finding]
+    github: GitHub,
+    settings: IssueSettings,
+    critical_labels: frozenset[str],
+    known: Mapping[str, Finding],
+    publisher: str | None = None,
 ) -> Reading:
-    authors = _AuthorChecks(github)
+    authors, identity = _AuthorChecks(github), Identity(github, publisher)
     sightings: dict[str, Sighting] = {}  # An issue that moves between pages is listed twice.
     try:
         for issue in github.open_issues() if _has_issues(github) else ():
+            if _is_heartbeats(issue, identity):
+                continue
             finding_id = digest("issue", issue.number)
             reason, basis = _judge(issue, settings, known.get(finding_id), authors)
             sightings[finding_id] = _sight(finding_id, issue, reason, basis, critical_labels)
@@ -75,6 +83,13 @@ def _has_issues(github: GitHub) -> bool:
         return github.repository().has_issues
     except GitHubError:
         return True  # The list of issues will tell, or fail with a cause of its own.
+
+
+def _is_heartbeats(issue: Issue, identity: Identity) -> bool:
+    """A writer's marker will do: the token that published may be one that the config does not name."""
+    if marker_in(issue.body, Marker) is None:
+        return False
+    return issue.author_association in WRITER_ASSOCIATIONS or identity.is_own(issue.user)
 
 
 def _judge(

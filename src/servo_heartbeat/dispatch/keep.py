@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from servo_heartbeat.checkout.worktrees import InUse, branch_of, retain, worktree_of
+from servo_heartbeat.checkout.worktrees import InUse, retain, worktree_of
 from servo_heartbeat.dispatch.shift import Bench, Shift
 from servo_heartbeat.inbox.folder import TRIAGE, patch_name
-from servo_heartbeat.records.findings import Finding
+from servo_heartbeat.records.findings import Finding, branch_of
 from servo_heartbeat.records.patches import Patch
 from servo_heartbeat.records.report import Ending
 from servo_heartbeat.system.ownership import give_back

@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cache
 from urllib.parse import quote
 
 from msgspec import Struct
 
-from servo_heartbeat.github.errors import GitHubError, NotFound
+from servo_heartbeat.github.errors import Forbidden, GitHubError, NotFound
 from servo_heartbeat.github.replies import (
     Artifact,
     ArtifactPage,
@@ -18,9 +19,11 @@ from servo_heartbeat.github.replies import (
     JobPage,
     LastEditReply,
     Permission,
+    PullRequest,
     Repository,
     Run,
     RunPage,
+    User,
     Workflow,
     WorkflowPage,
 )
@@ -41,6 +44,7 @@ _ORDER_SHOWN_BY = 20
 _ACTIONS = "actions: read"
 _CONTENTS = "contents: read"
 _ISSUES = "issues: read"
+_PULLS = "pull-requests: read"
 
 
 class RunList(Struct, frozen=True):
@@ -63,6 +67,7 @@ class GitHub:
         self._repository: Repository | None = None
         self._repository_lock = threading.Lock()
         self._writers: dict[str, bool] = {}
+        self.viewer = cache(self._viewer)
 
     def repository(self) -> Repository:
         with self._repository_lock:
@@ -133,6 +138,10 @@ class GitHub:
         for page in self._pages("/issues", _ISSUES, {"state": "open"}, MAX_ISSUE_PAGES):
             yield from (issue for issue in page.decode(list[Issue]) if issue.pull_request is None)
 
+    def issues_by(self, login: str) -> list[Issue]:
+        pages = self._pages("/issues", _ISSUES, {"state": "all", "creator": login}, MAX_ISSUE_PAGES)
+        return [issue for page in pages for issue in page.decode(list[Issue]) if issue.pull_request is None]
+
     def issue(self, number: int) -> Issue:
         """For a transferred issue, the one that it became in the other repository."""
         return self._transport.get(f"{self._root}/issues/{number}", _ISSUES).decode(Issue)
@@ -156,6 +165,28 @@ class GitHub:
                 f"GitHub did not say when issue {number} was edited. Check that the token has `{_ISSUES}`."
             )
         return issue.last_edited_at
+
+    def recent_pull_requests(self) -> tuple[list[PullRequest], bool]:
+        """The hundred that changed last, and whether there are no others."""
+        page = next(self._pages("/pulls", _PULLS, {"state": "all", "sort": "updated", "direction": "desc"}))
+        return page.decode(list[PullRequest]), page.next_url is None
+
+    def open_pull_requests(self) -> list[PullRequest]:
+        return self._pull_requests({"state": "open"})
+
+    def pull_requests_from(self, branch: str) -> list[PullRequest]:
+        return self._pull_requests({"state": "all", "head": f"{self._name.partition('/')[0]}:{branch}"})
+
+    def _pull_requests(self, filters: dict[str, str]) -> list[PullRequest]:
+        pages = self._pages("/pulls", _PULLS, filters, MAX_ISSUE_PAGES)
+        return [pull for page in pages for pull in page.decode(list[PullRequest])]
+
+    def _viewer(self) -> str | None:
+        """The token's login. GitHub tells it only for a person's token."""
+        try:
+            return self._transport.get("/user", _CONTENTS).decode(User).login if self.has_token else None
+        except (Forbidden, NotFound):
+            return None
 
     def _pages(
         self, path: str, permission: str, filters: dict[str, str] | None = None, most: int = MAX_PAGES

@@ -16,6 +16,14 @@ class Forbidden(GitHubError):
     is_lasting = True
 
 
+class ActionsMayNotPropose(Forbidden):
+    """A setting keeps GITHUB_TOKEN from opening pull requests."""
+
+
+class Unprocessable(GitHubError):
+    is_lasting = True
+
+
 class NotFound(GitHubError):
     is_lasting = True
 
@@ -37,6 +45,13 @@ def explain(
         )
     if status == 401:
         return GitHubError("GitHub rejected the token (HTTP 401). Set GITHUB_TOKEN to a valid one.")
+    if status == 403 and "not permitted to create" in body:
+        return ActionsMayNotPropose(
+            "Turn on “Allow GitHub Actions to create and approve pull requests” under Settings, Actions, "
+            "General, or publish with an App's token."
+        )
+    if status == 422:
+        return Unprocessable("GitHub would not take the request (HTTP 422).")
     if status == 403:
         return Forbidden(
             f"The token lacks a permission (HTTP 403). Add `{permission}` under `permissions:` "

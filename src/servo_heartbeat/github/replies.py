@@ -14,6 +14,7 @@ class Repository(Struct, frozen=True):
     full_name: str | None = None
     default_branch: str | None = None
     has_issues: bool = True
+    private: bool = False
 
 
 class RepositoryId(Struct, frozen=True):
@@ -156,6 +157,7 @@ class Issue(Struct, frozen=True):
     labels: tuple[Label | str, ...] = ()
     repository_url: str | None = None
     pull_request: object = None
+    created_at: Moment | None = None
 
     @property
     def label_names(self) -> frozenset[str]:
@@ -175,6 +177,28 @@ class Comment(Struct, frozen=True):
     body: str | None = None
     user: User | None = None
     author_association: str | None = None
+    created_at: Moment | None = None
+
+
+class Branch(Struct, frozen=True):
+    ref: str
+    repo: RepositoryId | None = None  # null once a fork is deleted
+
+
+class PullRequest(Struct, frozen=True):
+    number: int
+    title: str
+    html_url: str
+    state: str
+    head: Branch
+    base: Branch
+    body: str | None = None
+    user: User | None = None
+    merged_at: Moment | None = None
+
+    def is_from(self, branch: str) -> bool:
+        """A fork's branch can have the same name."""
+        return self.head.ref == branch and self.head.repo == self.base.repo
 
 
 class Permission(Struct, frozen=True):

@@ -1,6 +1,7 @@
-"""Requests to the API through PyGithub, with no waiting, no retry and a bound on everything."""
+"""Requests to the API through PyGithub, with no retry and a bound on everything."""
 
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlencode, urlsplit
@@ -10,11 +11,13 @@ from msgspec import Struct
 
 from servo_heartbeat.github.errors import GitHubError, TooLarge, explain
 from servo_heartbeat.records.settings import GitHubAccess
+from servo_heartbeat.system.environment import is_loopback
 
 if TYPE_CHECKING:
     from github.Requester import Requester
 
 TIMEOUT_SECONDS = 20
+_SECONDS_BETWEEN_WRITES = 1  # as GitHub asks
 
 _Shape = TypeVar("_Shape")
 
@@ -45,12 +48,21 @@ class Transport:
     def __init__(self, access: GitHubAccess) -> None:
         self._access = access
         self._per_thread = threading.local()  # A PyGithub connection holds one request at a time.
+        self._next_write = 0.0
 
     def get(self, url: str, permission: str) -> Reply:
         return self._send("GET", url, permission, accepted=(200,))
 
     def get_redirect(self, url: str, permission: str) -> Reply:
         return self._send("GET", url, permission, accepted=(200, 302))
+
+    def write(self, verb: str, url: str, permission: str, payload: object) -> Reply:
+        if not is_loopback(self._access.api_url):
+            time.sleep(max(0.0, self._next_write - time.monotonic()))
+        try:
+            return self._send(verb, url, permission, (200, 201), payload)
+        finally:
+            self._next_write = time.monotonic() + _SECONDS_BETWEEN_WRITES
 
     def query(self, query: str, variables: Mapping[str, object], permission: str) -> Reply:
         # Enterprise serves REST at /api/v3 and GraphQL at /api/graphql.

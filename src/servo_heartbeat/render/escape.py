@@ -23,6 +23,13 @@ _LONGEST_URL = 300
 # GitHub's parser counts a fence only up to 255, so no fence could outdo a longer run.
 _ENDLESS_TICKS = re.compile(r"`{200,}")
 
+# In a title or a commit message nothing is code, so what GitHub acts on gets a look-alike character.
+_ACTED_ON = re.compile(
+    r"@(?=\w)|#(?=\d)|(?<=gh)-(?=\d)|/(?=(?:issues|pull)/\d)|<(?=!--)|\[(?=(?:skip|ci|no|actions) \w+\])",
+    re.IGNORECASE,
+)
+_LOOK_ALIKES = dict(zip("@#-/<[", "\uff20\uff03\u2011\u2215\uff1c\uff3b", strict=True))
+
 _MARKER_WORDS = re.compile(r"(begin|end)[\W_]{0,9}untrusted[\W_]{0,9}data", re.IGNORECASE)
 
 
@@ -35,6 +42,16 @@ def one_line(text: str, limit: int = 200) -> str:
     """As `plain`, on one line of at most `limit` characters."""
     line = plain(" ".join(_visible(text).split()))
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def defused(text: str, limit: int = 200) -> str:
+    """As `one_line`, with no mention, no reference to an issue and no order to skip CI."""
+    return _ACTED_ON.sub(lambda found: _LOOK_ALIKES[found[0]], one_line(text, limit))
+
+
+def published(text: str, limit: int = 200) -> str:
+    """As `inline`, for a body on GitHub, which a squash merge can turn into a commit message."""
+    return inline(defused(text, limit), limit)
 
 
 def shorten(text: str, limit: int) -> str:

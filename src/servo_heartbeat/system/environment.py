@@ -86,6 +86,15 @@ def read_secrets() -> Secrets:
     return Secrets(value.strip() for name, value in _variables().items() if _is_secret(name, value))
 
 
+def is_loopback(url: str) -> bool:
+    return bool(_LOOPBACK.fullmatch(urlsplit(url).hostname or ""))
+
+
+def is_private_line(url: str) -> bool:
+    """Whether a key may be sent there."""
+    return urlsplit(url).scheme in ("https", "http" if is_loopback(url) else None)
+
+
 def _variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if value.strip()}
 
@@ -111,8 +120,7 @@ def _url(variables: Mapping[str, str], name: str, default: str) -> str:
     url = variables.get(name, default).strip().rstrip("/")
     try:
         parts = urlsplit(url)
-        is_loopback = bool(_LOOPBACK.fullmatch(parts.hostname or ""))
-        if parts.hostname and parts.port != 0 and parts.scheme in ("https", "http" if is_loopback else None):
+        if parts.hostname and parts.port != 0 and is_private_line(url):
             return url
     except ValueError:
         pass

@@ -101,6 +101,7 @@ def call(
     stdin: bytes = b"",
     timeout: float = _TOOL_SECONDS,
     fine: tuple[int, ...] = (0,),
+    cwd: Path | None = None,
 ) -> bytes:
     """The whole stdout of a trusted tool."""
     found = shutil.which(program)
@@ -110,6 +111,7 @@ def call(
         done = subprocess.run(
             [found, *arguments],
             env={"PATH": f"{Path(found).parent}{os.pathsep}{os.defpath}", **variables},
+            cwd=cwd,
             input=stdin,
             capture_output=True,
             timeout=timeout,

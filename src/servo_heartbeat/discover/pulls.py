@@ -1,0 +1,52 @@
+"""Heartbeat's own pull requests. They are no source of findings, but a memory that outlives the state."""
+
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.github.errors import GitHubError
+from servo_heartbeat.github.identity import Identity
+from servo_heartbeat.github.pulls import Pulls
+from servo_heartbeat.inbox.folder import DISCOVERY
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.records.findings import Discovery, Fate, Finding, Proposal, Source, digest
+from servo_heartbeat.records.lifecycle import queue
+from servo_heartbeat.records.proposals import heeded, rule_key
+from servo_heartbeat.records.publishing import PublishSettings
+from servo_heartbeat.records.report import Report
+
+MAX_LOOK_UPS = 25
+
+
+def heed_pull_requests(
+    inbox: Inbox, github: GitHub, settings: PublishSettings, discovery: Discovery, report: Report
+) -> Discovery:
+    """Comes after every source, so that it meets all of their findings."""
+    try:
+        proposals = _read(Pulls(github, Identity(github, settings.identity)), inbox.findings, discovery)
+    except GitHubError as error:
+        proposals = (inbox.folder.load(DISCOVERY, Discovery) or Discovery()).proposals
+        report.warn("pull_requests_unread", f"Pull requests cannot be read, so the last seen stand. {error}")
+    for finding in list(heeded(inbox.findings, proposals)):
+        inbox.put(finding)
+    count = sum(proposal.fate is Fate.OPEN for proposal in proposals)
+    return replace(discovery, proposals=proposals, open_pull_requests=count)
+
+
+def _read(pulls: Pulls, findings: Mapping[str, Finding], discovery: Discovery) -> tuple[Proposal, ...]:
+    if not pulls.is_whole:
+        seen = {finding_id for proposal in pulls.proposals() for finding_id in proposal.marker.findings}
+        for finding_id in [it for it in _next_to_pay_for(findings, discovery) if it not in seen][
+            :MAX_LOOK_UPS
+        ]:
+            pulls.look_up(finding_id)
+    return tuple(pulls.proposals())
+
+
+def _next_to_pay_for(findings: Mapping[str, Finding], discovery: Discovery) -> list[str]:
+    """One for each branch that there could be, with those of a red base first."""
+    leads: dict[str, str] = {} if discovery.ci_known else {"": digest("oracle")}
+    for finding in sorted(queue(findings.values()), key=lambda it: it.source is not Source.CI):
+        leads.setdefault(rule_key(finding) or finding.finding_id, finding.finding_id)
+    return list(leads.values())

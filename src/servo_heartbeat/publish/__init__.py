@@ -1,0 +1,1 @@
+"""Turns saved results into pull requests, issues and messages. Nothing else writes to GitHub."""

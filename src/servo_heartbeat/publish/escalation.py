@@ -1,0 +1,121 @@
+"""Asks the owner for a decision: one issue for each condition, a few messages, and then silence."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from servo_heartbeat.github.replies import Comment, Issue
+from servo_heartbeat.github.trust import can_write
+from servo_heartbeat.publish.conditions import has_cleared
+from servo_heartbeat.publish.desk import Desk, Unpublishable
+from servo_heartbeat.publish.owners import owners_of
+from servo_heartbeat.records.clock import now
+from servo_heartbeat.records.markers import EscalationMarker, FarewellMarker, Marker, marker_in, remarked
+from servo_heartbeat.render.escalation import (
+    CLEARED,
+    MAX_MESSAGES,
+    Condition,
+    escalation_title,
+    last_line,
+    message,
+)
+
+MAX_NEW_IN_A_BEAT = 5
+
+
+class Escalations:
+    def __init__(self, desk: Desk, own_issues: Sequence[Issue]) -> None:
+        self._desk, self._beat = desk, desk.saved.beat
+        self._owners = owners_of(desk.saved.folder.target, desk.config.owner)
+        marked = [
+            (issue, marker) for issue in own_issues if (marker := marker_in(issue.body, EscalationMarker))
+        ]
+        self._threads = {marker.condition: (issue, marker) for issue, marker in marked}  # the newest of each
+        self._room = MAX_NEW_IN_A_BEAT - sum(marker.beat == self._beat for _, marker in marked)
+
+    def publish(self, conditions: Sequence[Condition]) -> None:
+        desk, present = self._desk, {condition.key for condition in conditions}
+        for issue, marker in self._threads.values():
+            if marker.condition not in present and not marker.gone and has_cleared(marker, desk.saved):
+                with desk.item(f"The closing of issue {issue.number}"):
+                    body = remarked(issue.body, replace(marker, gone=True), CLEARED)
+                    desk.outbox.amend(issue, body, is_open=False)
+        if conditions and self._has_someone_to_tell():
+            for condition in conditions:
+                with desk.item(f"The message “{condition.title}”"):
+                    self._escalate(condition)
+
+    def _has_someone_to_tell(self) -> bool:
+        publication, login = self._desk.publication, self._desk.identity.login
+        if not self._owners:
+            mend = 'Set `owner: "@login"` in .servo/heartbeat.yml, or give that file an owner in CODEOWNERS.'
+            publication.warn("no_owner", f"A decision is needed, and nobody was told. {mend}")
+        elif self._only_mentions_itself():
+            why = f"{login} is both owner and author, and GitHub notifies nobody of their own mentions."
+            publication.warn(
+                "owner_not_notified", f"{why} Publish with another token, or name another owner."
+            )
+        return bool(self._owners)
+
+    def _only_mentions_itself(self) -> bool:
+        return {owner.lower() for owner in self._owners} == {f"@{self._desk.identity.login.lower()}"}
+
+    def _escalate(self, condition: Condition) -> None:
+        issue, marker = self._threads.get(condition.key, (None, None))
+        if issue is None or marker is None:
+            self._begin(condition)
+        elif marker.gone:
+            if self._has_waited(
+                issue.created_at
+            ):  # A condition that comes and goes is no way round the limit.
+                self._begin(condition)
+        elif issue.state == "open":
+            self._follow_up(condition, issue)
+
+    def _begin(self, condition: Condition) -> None:
+        desk = self._desk
+        if self._room <= 0:
+            desk.publication.note("message_waits", f"The message “{condition.title}” waits for a later beat.")
+            return
+        self._room -= 1
+        if issue := desk.outbox.open_issue(escalation_title(condition), self._message(condition, 1)):
+            self._confirm([desk.github.issue(issue.number)])
+
+    def _follow_up(self, condition: Condition, issue: Issue) -> None:
+        desk = self._desk
+        comments = desk.github.issue_comments(issue.number)
+        thread: list[Issue | Comment] = [issue, *comments]
+        sent = [text for text in thread if desk.identity.marker_of(text, EscalationMarker)]
+        if self._is_of_this_beat(sent[-1]) or not self._has_waited(sent[-1].created_at):
+            return
+        if any(desk.identity.marker_of(it, FarewellMarker) or self._is_answer(it) for it in comments):
+            return
+        if len(sent) >= MAX_MESSAGES:
+            desk.outbox.comment(issue, last_line())
+        elif desk.outbox.comment(issue, self._message(condition, len(sent) + 1)):
+            self._confirm(desk.github.issue_comments(issue.number))
+
+    def _is_answer(self, comment: Comment) -> bool:
+        """A stranger's or a bot's comment silences nothing."""
+        user = comment.user
+        if user is None or user.login.endswith("[bot]") or self._desk.identity.marker_of(comment, Marker):
+            return False
+        is_owner = f"@{user.login.lower()}" in map(str.lower, self._owners)
+        return is_owner or can_write(self._desk.github, user)
+
+    def _has_waited(self, since: datetime | None) -> bool:
+        return since is not None and (now() - since).total_seconds() >= self._desk.config.publish.remind_after
+
+    def _is_of_this_beat(self, text: Issue | Comment) -> bool:
+        marker = self._desk.identity.marker_of(text, EscalationMarker)
+        return marker is not None and marker.beat == self._beat
+
+    def _message(self, condition: Condition, number: int) -> str:
+        marker = EscalationMarker(condition.trouble, condition.key, self._beat, condition.finding)
+        return message(marker, condition, self._owners, number, self._desk.run_url)
+
+    def _confirm(self, read_back: Sequence[Issue | Comment]) -> None:
+        if not any(self._is_of_this_beat(it) and self._owners[0] in (it.body or "") for it in read_back):
+            raise Unpublishable("GitHub took it, but it could not be read back.")
+        self._desk.publication.escalations_sent += not self._only_mentions_itself()

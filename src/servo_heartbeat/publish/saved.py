@@ -1,0 +1,52 @@
+"""What a beat saved. It came through an artifact, so no part of it is taken on trust."""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+
+from servo_heartbeat.inbox.folder import REPORT, TriageFolder, attempt_name, patch_name
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.records.findings import Finding, digest
+from servo_heartbeat.records.report import Attempt, Report
+from servo_heartbeat.system.files import read_plain_file
+
+_MAX_BYTES = 32 * 2**20
+
+
+class Saved(Struct, frozen=True):
+    folder: TriageFolder
+    findings: Mapping[str, Finding]
+    report: Report | None
+    damage: str | None
+
+    def has_notice(self, code: str) -> bool:
+        return self.report is not None and any(notice.code == code for notice in self.report.notices)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a finding that the inbox lacks can be taken to be gone."""
+        is_lost = any(finding.actionable_reason == "store_loss" for finding in self.findings.values())
+        return self.report is not None and not (self.report.exit_code or is_lost or self.damage)
+
+    @property
+    def beat(self) -> str:
+        """Tells this state from the next, so that publishing it twice uses up no limit twice."""
+        last_seen = max((finding.last_seen_at for finding in self.findings.values()), default="")
+        return digest(self.report and self.report.run_id, last_seen)
+
+    def diff_of(self, finding: Finding) -> bytes | None:
+        """By its id, and never by the path that its outcome gives."""
+        return read_plain_file(self.folder.path / patch_name(finding.finding_id), _MAX_BYTES)
+
+    def attempt_at(self, finding: Finding) -> Attempt | None:
+        content = read_plain_file(self.folder.path / attempt_name(finding.finding_id), _MAX_BYTES)
+        try:
+            return msgspec.json.decode(content or b"", type=Attempt)
+        except (ValueError, RecursionError):
+            return None
+
+
+def read_saved(folder: TriageFolder) -> Saved:
+    inbox = Inbox(folder)
+    return Saved(folder, inbox.findings, folder.load(REPORT, Report), inbox.damage)

@@ -1,0 +1,85 @@
+"""A pull request's title, body and commit message."""
+
+from collections.abc import Iterator, Sequence
+
+from servo_heartbeat.records.findings import Finding, Source, digest
+from servo_heartbeat.records.markers import FarewellMarker, PullMarker
+from servo_heartbeat.records.report import Attempt
+from servo_heartbeat.render import words
+from servo_heartbeat.render.escape import code, defused, link, published
+from servo_heartbeat.render.markdown import page, section
+
+_ROWS = 10
+
+
+def pull_title(finding: Finding, count: int) -> str:
+    """`count` is how many findings the patch is for."""
+    evidence = finding.evidence
+    if finding.source is Source.WATCHER and count > 1:
+        return defused(f"Mend {count:,} findings of {evidence.watcher} {evidence.rule}")
+    return defused(f"Mend: {finding.title.strip() or words.UNTITLED}")
+
+
+def commit_message(finding: Finding, count: int) -> str:
+    return f"{pull_title(finding, count)}\n\nHeartbeat-Finding: {defused(finding.finding_id)}\n"
+
+
+def pull_body(marker: PullMarker, finding: Finding, attempt: Attempt, run_url: str | None) -> str:
+    number = finding.evidence.issue_number
+    is_for_issue = finding.source is Source.ISSUE and finding.finding_id == digest("issue", number)
+    return page(
+        [
+            marker.line(),
+            *([f"Closes #{number}"] if is_for_issue else []),
+            *section("Finding", list(_finding(finding, attempt.findings))),
+            *section("Proof", _proof(attempt, marker.base)),
+            *section("Work", [_bullets(list(_work(finding, attempt, run_url)))]),
+            "---",
+            "Close this pull request to say no: heartbeat will leave the finding alone until it is reopened. "
+            "Once you commit to the branch, heartbeat no longer changes it.",
+        ]
+    )
+
+
+def farewell(why: str) -> str:
+    return page([FarewellMarker().line(), f"{why} So this pull request is no longer needed."])
+
+
+def _finding(finding: Finding, count: int) -> Iterator[str]:
+    yield f"**{words.SOURCES[finding.source]}:** {published(finding.title.strip() or words.UNTITLED)}"
+    if finding.detail.strip():
+        yield f"> {published(finding.detail, 300)}"
+    if failures := finding.evidence.failures:
+        yield f"Failing: {_names(failures)}"
+    if count > 1:
+        yield f"The patch also stands for {words.counted(count - 1, 'other finding')}."
+
+
+def _proof(attempt: Attempt, base: str) -> list[str]:
+    facts = [
+        f"Before: the oracle is {words.ORACLE[attempt.oracle_before]} on {code(base[:12])}",
+        f"After: it is {words.ORACLE[attempt.oracle_after]} in a clean checkout with this patch",
+    ]
+    if attempt.tests_added:
+        facts.append(f"Tests added: {_names(attempt.tests_added)}")
+    return [published(attempt.explanation, 1000), _bullets(facts)]
+
+
+def _work(finding: Finding, attempt: Attempt, run_url: str | None) -> Iterator[str]:
+    yield f"Cost: {published(words.effort(attempt))}"
+    skills = [f"{skill.name} {skill.version or ''}" for skill in attempt.skills]
+    yield f"Skills: {_names(skills) or 'none'}"
+    run_id = finding.outcome and finding.outcome.run_id
+    yield f"Run: {code(defused(run_id or 'unknown', 64))}" + (
+        f", {link('published from here', run_url)}" if run_url else ""
+    )
+    yield f"Evidence: {code(defused(f'heartbeat show {finding.finding_id}'))}"
+
+
+def _names(names: Sequence[str]) -> str:
+    rest = f" and {len(names) - _ROWS:,} more" if len(names) > _ROWS else ""
+    return ", ".join(code(defused(name, 150)) for name in names[:_ROWS]) + rest
+
+
+def _bullets(facts: Sequence[str]) -> str:
+    return "\n".join(f"- {fact}" for fact in facts)

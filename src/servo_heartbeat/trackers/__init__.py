@@ -1,0 +1,1 @@
+"""Keeps an issue tracker in step with the watchers' findings."""

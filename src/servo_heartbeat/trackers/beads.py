@@ -1,0 +1,56 @@
+"""Beads as a tracker, through its own program, `bd`."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from servo_heartbeat.records.markers import TicketMarker, marker_in
+from servo_heartbeat.records.settings import Environment
+from servo_heartbeat.render.escape import one_line
+from servo_heartbeat.system.process import ToolError, call
+from servo_heartbeat.trackers.protocol import Ticket, Tracker, TrackerError
+
+_LABEL = "heartbeat"
+_NEEDS = ("HOME", "PATH", "USER", "XDG_CONFIG_HOME", "BEADS_", "BD_", "DOLT_")
+_SECONDS = 60
+_LEAST_PRESSING = 4  # Beads counts down to 0, which is left for people to give.
+
+
+class _Bead(Struct, frozen=True):
+    id: str
+    status: str
+    description: str = ""
+
+
+class Beads(Tracker):
+    def __init__(self, target: Path, environment: Environment) -> None:
+        self._target, self._secrets = target, environment.secrets
+        self._variables = {name: it for name, it in environment.variables.items() if name.startswith(_NEEDS)}
+
+    def tickets(self) -> list[Ticket]:
+        listed = self._bd("list", "--all", "--limit=0", f"--label={_LABEL}")
+        try:
+            beads = msgspec.json.decode(listed, type=list[_Bead] | None) or []
+        except ValueError as error:
+            raise TrackerError("`bd list --json` printed no list of issues. Upgrade Beads.") from error
+        return [
+            Ticket(bead.id, marker, bead.description, bead.status != "closed")
+            for bead in beads
+            if (marker := marker_in(bead.description, TicketMarker))
+        ]
+
+    def file(self, title: str, body: str, priority: int) -> None:
+        facts = (f"--labels={_LABEL}", "--type=bug", f"--priority={_LEAST_PRESSING - priority}")
+        self._bd("create", f"--title={title}", f"--description={body}", *facts)
+
+    def amend(self, ticket: Ticket, body: str, *, is_open: bool) -> None:
+        self._bd("update", ticket.key, f"--description={body}", f"--status={'open' if is_open else 'closed'}")
+
+    def _bd(self, *arguments: str) -> bytes:
+        words = map(self._secrets.redact, (*arguments, "--actor=heartbeat", "--json"))
+        try:
+            return call("bd", *words, variables=self._variables, timeout=_SECONDS, cwd=self._target)
+        except ToolError as error:
+            mend = "Check that `bd list` works in the target."
+            raise TrackerError(f"`bd {arguments[0]}` failed: {one_line(str(error), 300)}. {mend}") from error

@@ -1,0 +1,95 @@
+"""Brings a tracker in step with findings. The tracker is the only record, so a failed pass loses nothing."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from servo_heartbeat.records.findings import Finding, Source, Status, digest
+from servo_heartbeat.records.markers import TicketMarker, remarked
+from servo_heartbeat.render.ticket import GONE, ticket_body, ticket_title
+from servo_heartbeat.trackers.protocol import Ticket, Tracker, TrackerError
+
+TRACKER_DOWN = "tracker_down"
+_MAX_FAULTS = 3  # More than one issue's own trouble.
+
+
+class Filing(Struct, frozen=True, kw_only=True):
+    findings: Mapping[str, Finding]
+    may_file: Callable[[Finding], bool]
+    # A finding that nobody attempted leaves the inbox when gone. That counts only for these watchers.
+    wholly_read: frozenset[str]
+    beat: str
+    most: int  # issues filed or reopened in one beat
+
+
+class Synced(Struct):
+    filed: int = 0
+    closed: int = 0
+    reopened: int = 0
+    waiting: int = 0  # for a later beat
+    faults: list[str] = field(default_factory=list)
+
+
+def sync(tracker: Tracker, filing: Filing) -> Synced:
+    synced = Synced()
+    try:
+        tickets = {ticket.marker.finding: ticket for ticket in tracker.tickets()}
+    except TrackerError as error:
+        return Synced(faults=[str(error)])
+    for move in _moves(tracker, tickets, filing, synced):
+        try:
+            move()
+        except TrackerError as error:
+            synced.faults.append(str(error))
+            if len(synced.faults) == _MAX_FAULTS:
+                break
+    return synced
+
+
+def _moves(
+    tracker: Tracker, tickets: Mapping[str, Ticket], filing: Filing, synced: Synced
+) -> Iterator[Callable[[], None]]:
+    for ticket in tickets.values():
+        if not ticket.marker.gone and _is_gone(ticket.marker, filing):
+            yield partial(_close, tracker, ticket, synced)
+    # An issue that a person closed while its finding was there has no `gone` in its marker, and stays closed.
+    due = [it for it in _live(filing) if it.finding_id not in tickets or tickets[it.finding_id].marker.gone]
+    room = max(0, filing.most - sum(ticket.marker.beat == filing.beat for ticket in tickets.values()))
+    synced.waiting = len(due[room:])
+    for finding in due[:room]:
+        yield partial(_raise, tracker, tickets.get(finding.finding_id), finding, filing.beat, synced)
+
+
+def _live(filing: Filing) -> list[Finding]:
+    live = (
+        finding
+        for finding in filing.findings.values()
+        if finding.source is Source.WATCHER
+        and finding.status not in (Status.RESOLVED, Status.SKIPPED)
+        and filing.may_file(finding)
+    )
+    return sorted(live, key=lambda it: (-it.priority, it.discovered_at, it.finding_id))
+
+
+def _is_gone(marker: TicketMarker, filing: Filing) -> bool:
+    if finding := filing.findings.get(marker.finding):
+        return finding.status is Status.RESOLVED
+    return marker.watcher in map(digest, filing.wholly_read)
+
+
+def _close(tracker: Tracker, ticket: Ticket, synced: Synced) -> None:
+    """Also marks one that a person has closed with the fix, so that it is reopened if the finding returns."""
+    tracker.amend(ticket, remarked(ticket.body, replace(ticket.marker, gone=True), GONE), is_open=False)
+    synced.closed += ticket.is_open
+
+
+def _raise(tracker: Tracker, ticket: Ticket | None, finding: Finding, beat: str, synced: Synced) -> None:
+    body = ticket_body(TicketMarker(finding.finding_id, digest(finding.evidence.watcher), beat), finding)
+    if ticket:
+        tracker.amend(ticket, body, is_open=True)
+        synced.reopened += 1
+    else:
+        tracker.file(ticket_title(finding), body, finding.priority)
+        synced.filed += 1
