@@ -1,5 +1,6 @@
 """Where both commands start. Signals wait while the rest loads, or an early one would end it unreported."""
 
+import gc
 from importlib import import_module
 
 from servo_heartbeat.system.signals import hold_signals
@@ -15,6 +16,7 @@ def action() -> None:
 
 def _enter(door: str) -> None:
     hold_signals()
+    gc.set_threshold(200_000)  # Records hold no cycles, and the default would scan each of them many times.
     import_module(f"servo_heartbeat.{door}.main").main()
 
 

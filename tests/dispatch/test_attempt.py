@@ -279,3 +279,13 @@ def test_a_signal_during_the_proof_keeps_the_patch_without_calling_it_proven(red
 
     assert (attempt["status"], attempt["oracle_after"]) == ("open", "unknown_interrupted")
     assert "+    return a + b" in (red.path / attempt["patch"]).read_text()
+
+
+def test_a_beat_stops_and_saves_at_its_deadline(red):
+    done = red.with_agent("sleep 600", budget={"deadline": 1}).run("run")
+
+    assert (done.code, "deadline" in done.notices) == (0, True)
+    assert (red.findings("commit") != [], "ran out of time" in (red.triage / "report.md").read_text()) == (
+        True,
+        True,
+    )

@@ -20,6 +20,7 @@ from servo_heartbeat.oracle.contract import untracked_copies
 from servo_heartbeat.records.findings import Discovery
 from servo_heartbeat.records.report import Limit, Report
 from servo_heartbeat.records.settings import Call, Environment, Limits, Verb
+from servo_heartbeat.system.signals import set_deadline
 
 
 def beat(call: Call, environment: Environment, memory: Memory) -> Result:
@@ -30,6 +31,7 @@ def beat(call: Call, environment: Environment, memory: Memory) -> Result:
 def _beat(call: Call, environment: Environment, memory: Memory, inbox: Inbox, report: Report) -> None:
     folder = inbox.folder
     config = load_config(folder.target, call.overrides, environment)
+    set_deadline(config.budget.deadline)
     access = find_access(folder.target, environment)
     github, report.repository = (GitHub(access), access.repository) if access else (None, None)
 

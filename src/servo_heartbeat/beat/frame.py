@@ -18,7 +18,7 @@ from servo_heartbeat.records.report import LOCK_CONTENDED, Report
 from servo_heartbeat.records.secrets import Secrets
 from servo_heartbeat.records.settings import Call
 from servo_heartbeat.render.summary import summary
-from servo_heartbeat.system.signals import Interrupted, ignore_signals
+from servo_heartbeat.system.signals import Interrupted, OutOfTime, ignore_signals
 
 
 class Result(Struct):
@@ -62,6 +62,10 @@ def _reported_in(report: Report) -> Iterator[None]:
     except LockContended as contended:
         report.reason = LOCK_CONTENDED
         report.note(LOCK_CONTENDED, str(contended))
+    except OutOfTime:
+        report.warn(
+            "deadline", "The beat reached `budget.deadline`, so it stopped and saved. The rest stays open."
+        )
     except (Exception, Interrupted) as error:  # noqa: BLE001
         report.refuse(as_refusal(error))
 

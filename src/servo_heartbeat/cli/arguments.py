@@ -3,7 +3,6 @@
 import argparse
 import os
 from collections.abc import Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -70,9 +69,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
-    for verb, summary in _VERBS.items():
-        _add_arguments(_add_parser(verbs, verb, summary), verb)
-    return parser.parse_args(_with_verb(list(words)))
+    words = _with_verb(list(words))
+    for verb in [words[0]] if words and words[0] in _VERBS else _VERBS:
+        _add_arguments(_add_parser(verbs, verb, _VERBS[verb]), verb)
+    return parser.parse_args(words)
 
 
 def _add_arguments(parser: argparse.ArgumentParser, verb: str) -> None:
@@ -132,6 +132,8 @@ def _with_verb(words: list[str]) -> list[str]:
         return [*_with_verb(words[1:]), "--json"]
     if not words or words[0] in (*_VERBS, "-h", "--help", "--version"):
         return words
+    from difflib import get_close_matches
+
     if not os.path.lexists(words[0]) and (near := get_close_matches(words[0], _VERBS, n=1, cutoff=0.75)):
         what = f"{words[0]!r} is neither a verb nor a folder"
         raise Refusal(Reason.INVALID_INPUT, what, f"Did you mean `heartbeat {near[0]}`?")

@@ -8,7 +8,6 @@ from servo_heartbeat.cli.screen import Screen
 from servo_heartbeat.demo.sample import make_sample, without_accounts
 from servo_heartbeat.memory.protocol import Disk
 from servo_heartbeat.records.settings import OVERRIDES, Call, Verb
-from servo_heartbeat.render.terminal import beat_view
 from servo_heartbeat.system.environment import read_environment
 
 
@@ -56,6 +55,8 @@ def _show(result: Result, screen: Screen) -> int:
             screen.tell(f"heartbeat: warning: source {source} is {report.sources[source]}: {cause}")
         screen.document(report)
     elif report.sources or report.attempts or not report.exit_code:
+        from servo_heartbeat.render.terminal import beat_view  # loads rich
+
         screen.line("")
         screen.view(beat_view(report, result.findings, result.diffs))
     if report.exit_code:

@@ -1,4 +1,4 @@
-"""The verbs that read the inbox, or change one finding in it."""
+"""The verbs that show or change one finding."""
 
 from argparse import Namespace
 from collections.abc import Callable
@@ -7,28 +7,18 @@ import msgspec
 
 from servo_heartbeat.beat import by_hand
 from servo_heartbeat.cli.screen import Screen
+from servo_heartbeat.cli.status import open_inbox
 from servo_heartbeat.inbox.folder import TriageFolder, attempt_name, patch_name
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.records.findings import Finding
 from servo_heartbeat.records.report import Attempt
 from servo_heartbeat.render.escape import one_line
-from servo_heartbeat.render.status import status_document
-
-
-def status(arguments: Namespace, screen: Screen) -> int:
-    findings = list(_open(TriageFolder(arguments.target, screen.secrets), screen).findings.values())
-    if screen.as_json:
-        screen.document(status_document(findings))
-    else:
-        from servo_heartbeat.render.terminal import status_view  # loads rich
-
-        screen.view(status_view(findings))
-    return 0
+from servo_heartbeat.render.terminal import finding_view
 
 
 def show(arguments: Namespace, screen: Screen) -> int:
     folder = TriageFolder(arguments.target, screen.secrets)
-    finding = _open(folder, screen).find(arguments.id)
+    finding = open_inbox(folder, screen).find(arguments.id)
     saved_as = (finding.outcome and finding.outcome.lead) or finding.finding_id
     attempt = folder.load(attempt_name(saved_as), Attempt)
     saved = folder.read(patch_name(saved_as)) if finding.outcome and finding.outcome.patch else None
@@ -36,8 +26,6 @@ def show(arguments: Namespace, screen: Screen) -> int:
     if screen.as_json:
         screen.document(msgspec.structs.asdict(finding) | {"attempt": attempt, "diff": diff})
     else:
-        from servo_heartbeat.render.terminal import finding_view  # loads rich
-
         screen.view(finding_view(finding, attempt, diff))
     return 0
 
@@ -53,7 +41,7 @@ def reopen(arguments: Namespace, screen: Screen) -> int:
 def _change(change: Callable[[Inbox, str], Finding], arguments: Namespace, screen: Screen) -> int:
     folder = TriageFolder(arguments.target, screen.secrets)
     with folder.locked():
-        inbox = _open(folder, screen)
+        inbox = open_inbox(folder, screen)
         finding = change(inbox, arguments.id)
         inbox.save_changes()
         by_hand.write_page(inbox)
@@ -62,10 +50,3 @@ def _change(change: Callable[[Inbox, str], Finding], arguments: Namespace, scree
     else:
         screen.line(f"{finding.finding_id} is now {finding.status}: {one_line(finding.title)}")
     return 0
-
-
-def _open(folder: TriageFolder, screen: Screen) -> Inbox:
-    inbox = Inbox(folder)
-    if inbox.damage:
-        screen.tell(f"heartbeat: warning: {inbox.damage}")
-    return inbox

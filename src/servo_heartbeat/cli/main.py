@@ -7,19 +7,18 @@ from typing import NoReturn
 
 from msgspec import Struct
 
-from servo_heartbeat.beat.trouble import as_refusal
 from servo_heartbeat.cli.arguments import parse
 from servo_heartbeat.cli.screen import Screen
 from servo_heartbeat.inbox.folder import LockContended
 from servo_heartbeat.records.report import LOCK_CONTENDED
-from servo_heartbeat.render.log import log_to
 from servo_heartbeat.system.environment import read_secrets
 from servo_heartbeat.system.signals import Interrupted, exit_at_once, raise_on_signals
 
-# A verb's module is imported when it is called: `status` must not load what a beat needs.
+# Modules are imported when they are called for: `status` must not load what a beat needs, nor even logging.
 _MODULES = {
     "beats": ("discover", "dispatch", "run", "demo"),
-    "findings": ("status", "show", "skip", "reopen"),
+    "status": ("status",),
+    "findings": ("show", "skip", "reopen"),
     "errands": ("init", "doctor"),
     "publishing": ("publish",),
     "watching": ("watch",),
@@ -42,20 +41,30 @@ def main() -> NoReturn:
 
 def run(words: Sequence[str]) -> int:
     screen = Screen(read_secrets(), as_json="--json" in words)
-    log_to(screen, screen.secrets)
     try:
         raise_on_signals()
         arguments = parse(words)
+        if arguments.verb != "status":
+            _show_progress(screen)
         return _verb(arguments.verb)(arguments, screen)
     except LockContended as contended:
         stopped = _Stopped(0, LOCK_CONTENDED, f"heartbeat: {contended}", "Try again when it has ended.")
     except (Exception, Interrupted) as error:  # noqa: BLE001
+        from servo_heartbeat.beat.trouble import as_refusal
+
+        _show_progress(screen)
         refusal = as_refusal(error)
         stopped = _Stopped(2, refusal.reason, str(refusal), refusal.recovery)
     screen.tell(f"{stopped.message}\n{stopped.recovery}")
     if screen.as_json:
         screen.document(stopped)
     return stopped.exit_code
+
+
+def _show_progress(screen: Screen) -> None:
+    from servo_heartbeat.cli.progress import show_progress
+
+    show_progress(screen)
 
 
 def _verb(name: str) -> Callable[..., int]:

@@ -46,6 +46,7 @@ CONFIG = Section(
                 "daily_ceiling": Value(values.ceiling),
                 "max_candidates": _COUNT,
                 "max_iterations": _COUNT,
+                "deadline": _SECONDS,
             }
         ),
         "agent": Section(

@@ -2,7 +2,6 @@
 
 import logging
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from servo_heartbeat.dispatch.shift import Bench, Shift
@@ -11,7 +10,7 @@ from servo_heartbeat.oracle.contract import Oracle
 from servo_heartbeat.proof.judge import Judge
 from servo_heartbeat.records.findings import Source, digest
 from servo_heartbeat.records.refusals import Reason, Refusal
-from servo_heartbeat.records.verdicts import OracleStatus, Verdict
+from servo_heartbeat.records.verdicts import Baseline, OracleStatus, Verdict
 
 log = logging.getLogger(__name__)
 
@@ -21,13 +20,6 @@ _IN_THE_IMAGE = (
     "The Docker action has Python, git and make, and none of the job's tools. Install what is missing with "
     "`setup` in .servo/heartbeat.yml, or use servo/heartbeat/composite@v1, which runs on the job's toolchain."
 )
-
-
-class Baseline(Struct, frozen=True):
-    key: str  # changes with anything that could change the verdict
-    verdict: Verdict
-    is_flaky: bool = False
-    run_id: str = ""  # of the beat that sought it
 
 
 def baseline_of(commit: str, oracle: Oracle, judge: Judge, shift: Shift) -> Baseline:

@@ -12,13 +12,13 @@ from servo_heartbeat.checkout.workshop import Workshop
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.memory.protocol import Memory
-from servo_heartbeat.proof.judge import Judge
 from servo_heartbeat.records.findings import Discovery
 from servo_heartbeat.records.report import Limit, Report
 from servo_heartbeat.records.settings import Call, Config, Environment
 from servo_heartbeat.records.verdicts import Verdict
 
 if TYPE_CHECKING:
+    from servo_heartbeat.proof.judge import Judge
     from servo_heartbeat.watchers.registry import Watcher
 
 
@@ -49,7 +49,7 @@ class Shift(Struct, dict=True):
 
 class Bench(Struct, frozen=True):
     workshop: Workshop
-    judge: Judge
+    judge: "Judge"
     before: Verdict  # on the base
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from servo_heartbeat.dispatch.baseline import Baseline
 from servo_heartbeat.github.logs import failing_tests
 from servo_heartbeat.records.findings import (
     MAX_PAID_ATTEMPTS,
@@ -17,7 +16,7 @@ from servo_heartbeat.records.findings import (
     digest,
 )
 from servo_heartbeat.records.lifecycle import held, is_held, released
-from servo_heartbeat.records.verdicts import CaseResult, Verdict
+from servo_heartbeat.records.verdicts import Baseline, CaseResult, Verdict
 
 ORACLE_FINDING = digest("oracle")
 _FLAKY = "oracle_flaky"

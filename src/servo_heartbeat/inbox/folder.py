@@ -14,7 +14,6 @@ from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.records.report import LOCK_CONTENDED
 from servo_heartbeat.records.secrets import Secrets
 from servo_heartbeat.system.files import make_self_ignoring, remove_tree, write_atomically
-from servo_heartbeat.system.ownership import give_back
 
 TRIAGE = ".servo/triage"
 REPORT = "report.json"
@@ -45,6 +44,8 @@ class TriageFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The lock is servo's, so the two never write at once. The kernel frees it after a kill."""
+        from servo_heartbeat.system.ownership import give_back  # Only writers need to start a child.
+
         with self._writing():
             make_self_ignoring(self.path, within=self.target)
             lock = os.open(self.path / _LOCK, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o644)
@@ -55,6 +56,8 @@ class TriageFolder:
                 raise LockContended(
                     f"another beat holds the lock, so nothing was done ({LOCK_CONTENDED})"
                 ) from error
+            for draft in self.path.rglob(".*.tmp"):  # what a kill in the middle of a write leaves
+                draft.unlink()
             yield
         finally:
             give_back(self.target, self.path.parent)

@@ -1,9 +1,10 @@
 """Reads the inbox's lines: today's, servo's older ones, and those that a person or a crash has touched."""
 
 import codecs
-import json
 import re
-from typing import Any
+from collections.abc import Iterator
+from io import BytesIO
+from typing import Any, BinaryIO
 
 import msgspec
 from msgspec import Struct, field
@@ -14,6 +15,7 @@ from servo_heartbeat.records.lifecycle import provenance
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.system.files import decode
 
+_BATCH_BYTES = 2**18
 _DECODER = msgspec.json.Decoder(Finding)
 _IS_FILE_NAME = re.compile(r"[\w-]{1,64}", re.ASCII).fullmatch  # An id names files and a branch.
 _SCHEMA_1_REASONS = {
@@ -32,38 +34,49 @@ class Contents(Struct):
     foreign_keys: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
-def read_lines(content: bytes) -> Contents:
-    if content.startswith(_UTF_16_STARTS):
-        content = decode(content).encode()
-    contents, versions = Contents(), set[int]()
-    for number, line in enumerate(content.splitlines(), start=1):
-        if not line.strip():
-            continue
-        finding = _current(line, versions) or _irregular(line, versions, contents)
-        if finding is None or not _IS_FILE_NAME(finding.finding_id):
-            contents.damaged[number] = line
-        elif first := contents.findings.get(finding.finding_id):
-            contents.findings[finding.finding_id] = _merged(first, finding)
-        else:
-            contents.findings[finding.finding_id] = finding
+def read_lines(file: BinaryIO) -> Contents:
+    """In batches, so that a large inbox is never held twice, and a clean batch is decoded in one call."""
+    is_utf_16 = file.read(2) in _UTF_16_STARTS
+    file.seek(0)
+    if is_utf_16:
+        file = BytesIO(decode(file.read()).encode())
+    contents, versions, lines_before = Contents(), set[int](), 0
+    while batch := file.read(_BATCH_BYTES) + file.readline():
+        for finding in _all_current(batch, versions) or _one_by_one(batch, lines_before, versions, contents):
+            if (first := contents.findings.setdefault(finding.finding_id, finding)) is not finding:
+                contents.findings[finding.finding_id] = _merged(first, finding)
+        lines_before += batch.count(b"\n")
     _check(versions)
     return contents
 
 
-def _current(line: bytes, versions: set[int]) -> Finding | None:
+def _all_current(lines: bytes, versions: set[int]) -> list[Finding] | None:
     try:
-        finding = _DECODER.decode(line)
+        findings = _DECODER.decode_lines(lines)
     except (ValueError, RecursionError):
         return None
-    versions.add(finding.schema_version)
-    return (
-        finding
-        if finding.schema_version == SCHEMA_VERSION
-        else replace(finding, schema_version=SCHEMA_VERSION)
-    )
+    ids = [finding.finding_id for finding in findings]
+    if {finding.schema_version for finding in findings} != {SCHEMA_VERSION} or not all(
+        map(_IS_FILE_NAME, ids)
+    ):
+        return None
+    versions.add(SCHEMA_VERSION)
+    return findings
+
+
+def _one_by_one(batch: bytes, lines_before: int, versions: set[int], contents: Contents) -> Iterator[Finding]:
+    for number, line in enumerate(batch.splitlines(), start=lines_before + 1):
+        if findings := _all_current(line, versions):
+            yield from findings
+        elif (finding := _irregular(line, versions, contents)) and _IS_FILE_NAME(finding.finding_id):
+            yield finding
+        elif line.strip():
+            contents.damaged[number] = line
 
 
 def _irregular(line: bytes, versions: set[int], contents: Contents) -> Finding | None:
+    import json  # It takes what msgspec refuses.
+
     try:
         # The detour mends half of a surrogate pair, which servo leaves when it cuts a title.
         record = json.loads(json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace"))

@@ -1,11 +1,13 @@
 """The inbox: every finding, loaded from `inbox.jsonl` and saved back to it."""
 
+import errno
+import os
 from decimal import Decimal
 
 import msgspec
 
 from servo_heartbeat.inbox.folder import TRIAGE, TriageFolder
-from servo_heartbeat.inbox.lines import read_lines
+from servo_heartbeat.inbox.lines import Contents, read_lines
 from servo_heartbeat.records.clock import now
 from servo_heartbeat.records.encoding import to_json_lines
 from servo_heartbeat.records.findings import Finding, Reading
@@ -13,6 +15,7 @@ from servo_heartbeat.records.lifecycle import reconcile
 from servo_heartbeat.records.refusals import Reason, Refusal
 
 _INBOX = "inbox.jsonl"
+_MAX_BYTES = 2**30  # about two million findings
 _SET_ASIDE = "inbox.damaged.txt"
 
 
@@ -20,9 +23,12 @@ class Inbox:
     def __init__(self, folder: TriageFolder) -> None:
         self.folder = folder
         try:
-            contents = read_lines((folder.path / _INBOX).read_bytes())
+            with (folder.path / _INBOX).open("rb") as file:
+                if os.fstat(file.fileno()).st_size > _MAX_BYTES:
+                    raise OSError(errno.EFBIG, "it is over 1 GiB")
+                contents = read_lines(file)
         except (FileNotFoundError, NotADirectoryError):
-            contents = read_lines(b"")
+            contents = Contents()
         except OSError as error:
             what = f"{folder.path / _INBOX} cannot be read: {error.strerror}"
             raise Refusal(Reason.INBOX_UNREADABLE, what) from error

@@ -18,6 +18,7 @@ class Limits(Struct, frozen=True):
     daily_ceiling: Decimal = Decimal("10.00")
     max_candidates: int = 3
     max_iterations: int = 5
+    deadline: float = 3000  # seconds for a whole beat, within the workflows' limit of 55 minutes; 0 is none
 
 
 class AgentKind(StrEnum):

@@ -31,3 +31,12 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     @property
     def is_green(self) -> bool:
         return self.status is OracleStatus.GREEN
+
+
+class Baseline(Struct, frozen=True):
+    """The verdict on a base, as it is remembered."""
+
+    key: str  # changes with anything that could change the verdict
+    verdict: Verdict
+    is_flaky: bool = False
+    run_id: str = ""  # of the beat that sought it

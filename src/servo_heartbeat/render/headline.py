@@ -44,6 +44,7 @@ _BY_NOTICE = {
     for code, title, step in (
         ("only_triages", "This beat only triaged", _SEE_NOTICES),
         ("claim_failed", "Nothing was spent, as no claim could be saved", _SEE_NOTICES),
+        ("deadline", "The beat ran out of time", "Wait for the next beat, or raise `budget.deadline`."),
         ("no_base", "There is no base to work on", _SEE_NOTICES),
         ("trust_unconfirmed", "Issues wait, as their authors cannot be checked", _SEE_NOTICES),
         (

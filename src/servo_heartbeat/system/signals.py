@@ -22,6 +22,14 @@ class Interrupted(BaseException):
     """Not an Exception, so that nothing which handles errors swallows it."""
 
 
+class OutOfTime(Interrupted):
+    """The beat's own deadline, which is no fault."""
+
+
+def set_deadline(seconds: float) -> None:
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
 def hold_signals() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING)
 
@@ -48,4 +56,4 @@ def exit_at_once(code: int) -> NoReturn:
 
 def _interrupt(number: int, _: FrameType | None) -> None:
     ignore_signals()
-    raise Interrupted(signal.Signals(number).name)
+    raise (OutOfTime if number == signal.SIGALRM else Interrupted)(signal.Signals(number).name)

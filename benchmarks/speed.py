@@ -1,0 +1,124 @@
+"""How long heartbeat itself takes. `make bench` runs it; docs/performance.md has the figures.
+
+python -m benchmarks.speed [NAME...]
+"""
+
+import json
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.standins.github.server import GitHubStandIn
+from tests.support.findings import servo_record
+from tests.support.image import build_image, podman
+from tests.support.project import CALCULATOR, Project
+from tests.support.runs import Runs
+from tests.support.step import variables_for
+
+REPEATS = 7
+
+
+def timed(project, *arguments, **options):
+    """Seconds on the wall, and the peak memory in MiB."""
+    started = time.perf_counter()
+    with project.start(*arguments, **options) as process:
+        while process.stdout.read(2**16):  # Kept, it would count as the next child's memory.
+            pass
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0, process.stderr.read()
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def report(work, samples):
+    seconds, memory = zip(*samples, strict=True)
+    print(f"{work}: {statistics.median(seconds):.3f} s, {max(memory):.0f} MiB")
+
+
+def with_records(folder, count):
+    project = Project(folder / f"records-{count}", CALCULATOR)
+    project.triage.mkdir()
+    with (project.triage / "inbox.jsonl").open("w") as inbox:
+        for number in range(count):
+            status = ("open", "open", "tried", "skipped")[number % 4]
+            record = servo_record(f"{number:016x}", title=f"Totals are wrong, case {number}", status=status)
+            print(json.dumps(record), file=inbox)
+    return project
+
+
+def status(folder):
+    for count in (100, 10_000, 100_000):
+        project = with_records(folder, count)
+        report(
+            f"status --json, {count:,} records", [timed(project, "status", "--json") for _ in range(REPEATS)]
+        )
+
+
+def discover(folder):
+    for count in (10_000, 100_000):
+        project = with_records(folder / "discover", count)
+        report(f"discover, {count:,} records", [timed(project, "discover", "--json") for _ in range(REPEATS)])
+
+
+def idle(folder):
+    """The whole action: restore, discover, dispatch with nothing to do, and upload."""
+    with GitHubStandIn() as hub:
+        origin = Project(folder / "origin", CALCULATOR)
+        for number in range(100):
+            hub.add_run(f"Workflow {number % 10}", "success", sha=origin.head)
+        for number in range(5000):
+            hub.add_issue(f"Totals are wrong, case {number}", "Steps. " * 40, author="stranger")
+        runs = Runs(origin, hub, {"ANTHROPIC_API_KEY": "made-up-and-never-used"})
+        hub.delay, samples, requests = 0.1, [], []
+        for _ in range(REPEATS + 1):
+            with runs.job() as job:
+                hub.requests.clear()
+                env = variables_for(job.project) | job.variables
+                samples.append(timed(job.project, program="heartbeat-action", env=env))
+                requests.append(len(hub.requests))
+                saved = json.loads((job.project.triage / "report.json").read_text())
+                assert (saved["attempts"], saved["base_oracle"], saved["sources"]["issue"]) == (
+                    [],
+                    None,
+                    "ok",
+                )
+    report(f"the first beat ({requests[0]} requests)", samples[:1])
+    report(f"an idle beat (at most {max(requests[1:])} requests)", samples[1:])
+
+
+def candidate(folder):
+    """The difference between beats of one and of eleven candidates, each of which is proven."""
+    files = {
+        "oracle.sh": "#!/bin/sh\nfor test in tests/*.sh; do . $test || exit 1; done\n",
+        "tests/none.sh": ":\n",
+    }
+    agent = "echo 'test -e fixed' > tests/test_fix.sh; touch fixed"
+    seconds = {1: [], 11: []}
+    with GitHubStandIn() as hub:
+        for number in range(11):
+            hub.add_issue(f"Case {number}")
+        for repeat in range(REPEATS):
+            for count, samples in seconds.items():
+                project = Project(folder / f"candidates-{count}-{repeat}", CALCULATOR | files).with_agent(
+                    agent
+                )
+                samples.append(
+                    timed(project, "run", "--json", f"--max-candidates={count}", env=hub.environment())[0]
+                )
+                assert sum(finding["status"] == "passed" for finding in project.findings()) == count
+    one, eleven = map(statistics.median, seconds.values())
+    print(f"each candidate: {(eleven - one) / 10:.3f} s (a whole beat with one: {one:.3f} s)")
+
+
+def image(_):
+    size = podman("image", "inspect", "--format={{.Size}}", build_image().tag)
+    print(f"the image: {int(size) / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    every = {each.__name__: each for each in (status, discover, idle, candidate, image)}
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in sys.argv[1:] or every:
+            every[name](Path(scratch))
