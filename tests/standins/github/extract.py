@@ -27,6 +27,13 @@ OPERATIONS = {
     "issues/get",
     "issues/list-events",
     "issues/list-comments",
+    "issues/create",
+    "issues/update",
+    "issues/create-comment",
+    "pulls/list",
+    "pulls/create",
+    "pulls/update",
+    "users/get-authenticated",
 }
 HERE = Path(__file__).parent
 PROSE = {"description", "summary", "title", "example", "examples", "externalDocs", "tags", "deprecated"}

@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 
 from jsonschema import Draft4Validator
@@ -26,12 +26,18 @@ def find_operation(method, path):
 
 
 def request_faults(name, parameters):
-    declared = {each["name"]: each["schema"] for each in description()["operations"][name]["parameters"]}
+    operation = description()["operations"][name]
+    declared = {each["name"]: each["schema"] for each in operation.get("parameters", ())}
     for key, text in parameters.items():
         if key not in declared:
             yield f"{name} has no parameter {key}"
         elif _faults(declared[key], text) and not (text.isdigit() and not _faults(declared[key], int(text))):
             yield f"{name} does not take {key}={text}"
+
+
+def body_faults(name, body):
+    schema = description()["operations"][name]["requestBody"]["content"]["application/json"]["schema"]
+    return [f"{name} was sent {fault}" for fault in _faults(schema | {"additionalProperties": False}, body)]
 
 
 def reply_faults(name, status, body):
@@ -57,6 +63,8 @@ def _complete(schema, given):
     schema = _resolve(schema)
     if len(choices := schema.get("anyOf", schema.get("oneOf", ()))) == 2:  # nullable, or a name or a record
         return _complete(choices[1], given)
+    if "allOf" in schema:
+        return reduce(lambda fields, part: _complete(part, fields), schema["allOf"], given)
     if isinstance(given, list):
         return [_complete(schema.get("items", {}), each) for each in given]
     if not isinstance(given, dict):

@@ -1,12 +1,15 @@
 """What each operation answers. Only the fields that matter are here; the description supplies the rest."""
 
+import json
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
 from tests.standins.github.openapi import complete
+from tests.standins.github.world import ACTIONS
 
 REPOSITORY_ID, FORK_ID = 1, 2
 TRANSFERRED_TO = "example-org/elsewhere"
+LONGEST = {"title": 256, "body": 65_536}
 
 
 @dataclass
@@ -16,6 +19,10 @@ class Request:
     query: dict[str, str]
     headers: dict[str, str]  # names in lower case
     body: bytes
+
+    @property
+    def json(self):
+        return json.loads(self.body)
 
 
 @dataclass
@@ -31,7 +38,7 @@ def error(status, message):
 
 def get_repository(hub, request):
     fields = {"full_name": hub.repository, "default_branch": hub.default_branch, "has_issues": hub.has_issues}
-    return Answer(200, {"id": REPOSITORY_ID, **fields})
+    return Answer(200, {"id": REPOSITORY_ID, "private": hub.private, **fields})
 
 
 def list_workflows(hub, request):
@@ -77,9 +84,8 @@ def download_artifact(hub, request, artifact_id, archive_format):
 
 
 def list_issues(hub, request):
-    state = request.query.get("state", "open")
-    states = ("open", "closed") if state == "all" else (state,)
-    issues = [each for each in reversed(hub.issues.values()) if each.state in states]
+    creator = request.query.get("creator", "").lower()
+    issues = [each for each in _in_state(hub, request) if creator in ("", (each.author or "").lower())]
     return _page(hub, request, [_issue(hub, each) for each in issues if hub.has_issues or each.pull_request])
 
 
@@ -101,6 +107,50 @@ def list_events(hub, request, issue_number):
 
 def list_comments(hub, request, issue_number):
     return _page(hub, request, hub.issues[int(issue_number)].comments)
+
+
+def get_user(hub, request):
+    if hub.login.endswith("[bot]"):
+        return error(403, "Resource not accessible by integration")
+    return Answer(200, complete("public-user", {"login": hub.login}))
+
+
+def create_issue(hub, request):
+    if not hub.has_issues:
+        return error(410, "Issues are disabled for this repo")
+    return Answer(201, _issue(hub, hub.add_issue(**request.json, author=hub.login)))
+
+
+def update_issue(hub, request, issue_number):
+    return Answer(200, _issue(hub, _update(hub, request, issue_number)))
+
+
+def create_comment(hub, request, issue_number):
+    hub.comment(issue := hub.issues[int(issue_number)], request.json["body"], by=hub.login)
+    return Answer(201, issue.comments[-1])
+
+
+def list_pulls(hub, request):
+    pulls = [each for each in _in_state(hub, request) if each.pull_request]
+    if request.query.get("sort") == "updated":
+        pulls.sort(key=lambda each: each.updated_at, reverse=request.query.get("direction") == "desc")
+    head = request.query.get("head")
+    return _page(hub, request, [_pull(hub, each) for each in pulls if head in (None, _label(hub, each))])
+
+
+def create_pull(hub, request):
+    fields = request.json
+    if hub.login == ACTIONS and not hub.actions_may_propose:
+        return error(403, "GitHub Actions is not permitted to create or approve pull requests.")
+    assert fields.pop("base") == hub.default_branch
+    is_taken = any(it.head == fields["head"] and it.state == "open" and not it.fork for it in hub.pulls)
+    if is_taken or fields["head"] not in hub.remote.branches():
+        return error(422, "Validation Failed")
+    return Answer(201, _pull(hub, hub.add_pull_request(**fields, author=hub.login)))
+
+
+def update_pull(hub, request, pull_number):
+    return Answer(200, _pull(hub, _update(hub, request, pull_number)))
 
 
 def get_permission(hub, request, username):
@@ -129,7 +179,45 @@ ROUTES = {
     "issues/get": get_issue,
     "issues/list-events": list_events,
     "issues/list-comments": list_comments,
+    "issues/create": create_issue,
+    "issues/update": update_issue,
+    "issues/create-comment": create_comment,
+    "pulls/list": list_pulls,
+    "pulls/create": create_pull,
+    "pulls/update": update_pull,
+    "users/get-authenticated": get_user,
 }
+
+
+def _in_state(hub, request):
+    state = request.query.get("state", "open")
+    states = ("open", "closed") if state == "all" else (state,)
+    return [each for each in reversed(hub.issues.values()) if each.state in states]
+
+
+def _update(hub, request, number):
+    issue, fields = hub.issues[int(number)], request.json
+    issue.state = fields.pop("state", issue.state)
+    hub.edit(issue, **fields)
+    return issue
+
+
+def _label(hub, pull):
+    return f"{'someone' if pull.fork else hub.repository.partition('/')[0]}:{pull.head}"
+
+
+def _pull(hub, pull):
+    return {
+        "number": pull.number,
+        "title": pull.title,
+        "body": pull.body,
+        "state": pull.state,
+        "user": {"login": pull.author},
+        "merged_at": pull.updated_at if pull.merged else None,
+        "html_url": f"https://github.com/{hub.repository}/pull/{pull.number}",
+        "head": {"ref": pull.head, "repo": {"id": FORK_ID if pull.fork else REPOSITORY_ID}},
+        "base": {"ref": hub.default_branch, "repo": {"id": REPOSITORY_ID}},
+    }
 
 
 def _page(hub, request, items, key=None):
@@ -205,6 +293,7 @@ def _issue(hub, issue):
         "author_association": issue.association,
         "labels": [{"name": name} for name in issue.labels],
         "comments": len(issue.comments),
+        "created_at": issue.created_at,
         "updated_at": issue.updated_at,
         "html_url": f"https://github.com/{home}/issues/{issue.number}",
         "repository_url": f"{hub.url}/repos/{home}",

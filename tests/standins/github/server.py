@@ -16,6 +16,7 @@ records that come back may be changed in place (`issue.state = "closed"`, `run.a
 A request or a reply that the description does not allow fails the test on leaving the `with`. Injected
 failures are exempt, and so is GraphQL, which the description does not cover. Logs redirect to a second
 port, where a token is such a violation too.
+`hub.host(project)` gives the repository a real bare git remote, which is served over HTTP to the token.
 To serve another operation, add it to routes.py and to extract.py, and run that.
 """
 
@@ -29,7 +30,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from servo_heartbeat.records.settings import GitHubAccess
 from tests.standins.github import openapi
-from tests.standins.github.routes import ROUTES, TRANSFERRED_TO, Answer, Request, error, graphql
+from tests.standins.github.remote import Remote
+from tests.standins.github.routes import LONGEST, ROUTES, TRANSFERRED_TO, Answer, Request, error, graphql
 from tests.standins.github.world import World
 
 
@@ -55,15 +57,29 @@ class GitHubStandIn(World):
         assert not self.violations, "\n".join(self.violations)
 
     def environment(self):
-        return {"GITHUB_API_URL": self.url, "GITHUB_REPOSITORY": self.repository, "GITHUB_TOKEN": self.token}
+        access = {
+            "GITHUB_API_URL": self.url,
+            "GITHUB_REPOSITORY": self.repository,
+            "GITHUB_TOKEN": self.token,
+        }
+        return access | ({"GITHUB_SERVER_URL": self.server_url} if self.remote else {})
+
+    def host(self, project):
+        self.remote = Remote(project, self.repository, self.token)
+        self.server_url = self._servers.enter_context(_serving(self.remote.answer, self.violations))
+        return self.remote
+
+    @property
+    def writes(self):
+        return [each for each in self.requests if each.method != "GET" and each.path != "/graphql"]
 
     def access(self):
         return GitHubAccess(api_url=self.url, repository=self.repository, token=self.token)
 
-    def fail(self, pattern="", status=500, *, body=None, headers=None):
+    def fail(self, pattern="", status=500, *, body=None, headers=None, method=None):
         """Until `mend`, answers so wherever the regular expression is found in the path or in path?query."""
         body = {"message": "Injected failure"} if body is None else body
-        self._failures.append((re.compile(pattern), Answer(status, body, headers or {})))
+        self._failures.append((re.compile(pattern), method, Answer(status, body, headers or {})))
 
     def mend(self):
         self._failures.clear()
@@ -73,8 +89,8 @@ class GitHubStandIn(World):
 
     def _answer_api(self, request, target):
         self.requests.append(request)
-        for pattern, answer in self._failures:
-            if pattern.search(request.path) or pattern.search(target):
+        for pattern, method, answer in self._failures:
+            if method in (None, request.method) and (pattern.search(request.path) or pattern.search(target)):
                 return answer
         if request.headers.get("authorization") not in (None, f"token {self.token}", f"Bearer {self.token}"):
             return error(401, "Bad credentials")
@@ -86,8 +102,16 @@ class GitHubStandIn(World):
 
     def _answer_operation(self, request, name, parameters):
         self.violations += openapi.request_faults(name, parameters | request.query)
-        if f"{parameters.pop('owner')}/{parameters.pop('repo')}" not in (self.repository, TRANSFERRED_TO):
+        repository = "/".join(parameters.pop(key) for key in ("owner", "repo") if key in parameters)
+        if repository not in (self.repository, TRANSFERRED_TO, ""):
             return error(404, "Not Found")
+        if request.method != "GET":
+            self.violations += openapi.body_faults(name, request.json)
+            self.violations += [
+                f"{name}: the {key} is too long"
+                for key, most in LONGEST.items()
+                if len(request.json.get(key, "")) > most
+            ]
         answer = ROUTES[name](self, request, **parameters)
         answer.body = openapi.complete_reply(name, answer.status, answer.body)
         self.violations += openapi.reply_faults(name, answer.status, answer.body)

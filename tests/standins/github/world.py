@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 OWNER = "maintainer"  # has admin rights, and does whatever a test gives no one else
+ACTIONS = "github-actions[bot]"
 
 
 @dataclass
@@ -64,6 +65,11 @@ class Issue:
     labels: list[str] = field(default_factory=list)
     events: list[tuple[str, dict]] = field(default_factory=list)  # each with its schema's name
     comments: list[dict] = field(default_factory=list)
+    created_at: str | None = None
+    # Of a pull request:
+    head: str = "topic"
+    fork: bool = False
+    merged: bool = False
 
 
 class World:
@@ -71,6 +77,10 @@ class World:
         self.repository = repository
         self.default_branch = default_branch
         self.has_issues = True
+        self.private = False
+        self.login = ACTIONS  # whom the token writes as
+        self.actions_may_propose = True
+        self.remote = None  # see `host`
         self.permissions = {OWNER: "admin"}  # by login; everyone else may read
         self.workflows = {}  # by name
         self.runs = []
@@ -143,9 +153,33 @@ class World:
         issue = self.issues[number] = Issue(
             number, title, body, author, association, pull_request, self._tick()
         )
+        issue.created_at = issue.updated_at
         for label in labels:
             self.label(issue, label)
         return issue
+
+    def add_pull_request(self, head, title="A change", body="", *, author=OWNER, fork=False):
+        pull = self.add_issue(title, body, author=author, pull_request=True)
+        pull.head, pull.fork = head, fork
+        return pull
+
+    @property
+    def pulls(self):
+        return [each for each in self.issues.values() if each.pull_request]
+
+    def close(self, issue, *, merged=False):
+        issue.state, issue.merged, issue.updated_at = "closed", merged, self._tick()
+
+    def age(self, **span):
+        """Moves every issue and comment back in time."""
+
+        def earlier(moment):
+            return f"{datetime.fromisoformat(moment) - timedelta(**span):%Y-%m-%dT%H:%M:%SZ}"
+
+        for issue in self.issues.values():
+            issue.created_at = earlier(issue.created_at)
+            for comment in issue.comments:
+                comment["created_at"] = earlier(comment["created_at"])
 
     def label(self, issue, name, *, by=OWNER):
         """Gives the label, anew if the issue has it."""
@@ -162,8 +196,9 @@ class World:
 
     def comment(self, issue, body, *, by=OWNER, association=None):
         association = association or self._association(by)
-        issue.comments.append({"body": body, "user": {"login": by}, "author_association": association})
         issue.updated_at = self._tick()
+        facts = {"user": {"login": by}, "author_association": association, "created_at": issue.updated_at}
+        issue.comments.append({"body": body, **facts})
 
     def _record(self, issue, event, actor, **details):
         issue.updated_at = self._tick()

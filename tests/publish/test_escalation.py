@@ -1,0 +1,150 @@
+import pytest
+from msgspec.structs import replace
+
+from servo_heartbeat.publish.owners import owners_of
+from servo_heartbeat.records.findings import Source, Status
+from servo_heartbeat.records.report import Ending
+from tests.render.samples import Page, attempted, finding
+from tests.support.publishing import acts, alert, notices
+
+REFUSAL = {"exit_code": 2, "reason": "oracle_missing", "message": "no oracle.sh", "recovery": "Run init."}
+
+
+@pytest.fixture(autouse=True)
+def owned(site):
+    site.configure(owner="@acme/core")
+
+
+def texts(issue):
+    return [issue.body, *(comment["body"] for comment in issue.comments)]
+
+
+def a_day_later(site, *findings):
+    site.hub.age(days=1)
+    return acts(site.save(*findings).publish())
+
+
+@pytest.mark.parametrize(
+    ("findings", "report", "why"),
+    [
+        ([alert()], {}, "red and then green"),
+        ([], REFUSAL, "no oracle.sh"),
+        ([replace(attempted(1, Ending.STALLED), source=Source.CI)], {}, "stalled"),
+        ([attempted(1, Ending.TAMPERED)], {}, "tampered"),
+        ([], {"notices": [("capability_gap", "No skill knows Terraform.")]}, "Terraform"),
+    ],
+)
+def test_each_condition_notifies_the_owner_with_what_why_and_what_to_do(site, findings, report, why):
+    done = site.save(*findings, attempted(9, Ending.STALLED), **report).publish()
+
+    [issue] = site.issues()
+    assert (done.escalations_sent, Page(issue.body).would_be_linked) == (1, ["@acme"])
+    assert [part for part in ("To decide", "Why", why, "What to do") if part not in issue.body] == []
+
+
+def test_three_messages_a_day_apart_then_one_quiet_line_and_then_silence(site):
+    assert acts(site.save(alert()).publish()) == ["open_issue"]
+    assert acts(site.save(alert()).publish()) == []
+
+    assert [a_day_later(site, alert()) for _ in range(5)] == [["comment"]] * 3 + [[]] * 2
+
+    [issue] = site.issues()
+    assert ["@acme/core" in text for text in texts(issue)] == [True, True, True, False]
+    assert a_day_later(site) == ["close"]
+    assert a_day_later(site, alert()) == ["open_issue"]
+
+
+def test_one_beat_sends_one_message_however_short_the_wait(site):
+    site.configure({"remind_after": 0}, owner="ada")
+
+    assert [acts(site.save(alert()).publish()) + acts(site.publish()) for _ in range(2)] == [
+        ["open_issue"],
+        ["comment"],
+    ]
+
+
+def test_a_condition_that_comes_and_goes_is_told_once_a_day(site):
+    assert [acts(site.save(**report).publish()) for report in (REFUSAL, {}, REFUSAL)] == [
+        ["open_issue"],
+        ["close"],
+        [],
+    ]
+
+
+def test_a_flood_of_conditions_is_spread_over_beats(site):
+    alerts = [alert(f"Alert {number}") for number in range(7)]
+
+    assert [len(acts(it)) for it in (site.save(*alerts).publish(), site.publish())] == [5, 0]
+    assert len(acts(site.save(*alerts).publish())) == 2
+
+
+@pytest.mark.parametrize(
+    ("by", "is_answer"), [("maintainer", True), ("stranger", False), ("stale[bot]", False)]
+)
+def test_only_a_reply_by_someone_who_can_decide_ends_the_reminders(site, hub, by, is_answer):
+    site.save(alert()).publish()
+    [issue] = site.issues()
+    hub.comment(issue, issue.body, by=by)
+
+    assert a_day_later(site, alert()) == ([] if is_answer else ["comment"])
+
+
+def test_a_closed_issue_is_an_answer_until_the_condition_changes(site, hub):
+    quarantined = replace(attempted(1, Ending.TAMPERED), evidence_digest="first")
+    site.save(quarantined).publish()
+    hub.close(site.issues()[0])
+
+    assert a_day_later(site, quarantined) == []
+    assert a_day_later(site, replace(quarantined, evidence_digest="second")) == ["edit", "open_issue"]
+
+
+def test_lost_state_and_a_refused_beat_clear_nothing(site):
+    site.save(alert(), attempted(1, Ending.TAMPERED)).publish()
+
+    assert "close" not in acts(site.save(finding(1), **REFUSAL).publish())
+    site.save(finding(1), alert("Lost", "store_loss")).publish()
+    assert [issue.state for issue in site.issues()[:2]] == ["open", "open"]
+    site.save(finding(1, status=Status.SKIPPED)).publish()
+    assert {issue.state for issue in site.issues()} == {"closed"}
+
+
+def test_a_message_that_cannot_be_read_back_is_not_counted_and_not_sent_twice(site, hub):
+    hub.fail(r"/issues/\d+$", 404)
+    done = site.save(alert()).publish()
+    hub.mend()
+
+    assert (done.escalations_sent, "not_published" in notices(done)) == (0, True)
+    assert acts(site.publish()) == []
+
+
+def test_with_no_owner_nobody_is_made_up(site):
+    site.configure()
+
+    done = site.save(alert()).publish()
+
+    assert (acts(done), "CODEOWNERS" in notices(done)["no_owner"]) == ([], True)
+
+
+def test_an_owner_whose_own_token_publishes_is_warned_and_can_answer(site, hub):
+    hub.login = "ada"
+    site.configure(owner="@Ada")
+
+    done = site.save(alert()).publish()
+    assert (done.escalations_sent, "owner_not_notified" in notices(done)) == (0, True)
+    assert a_day_later(site, alert()) == ["comment"]
+    hub.comment(site.issues()[0], "On it.", by="ada")
+    assert a_day_later(site, alert()) == []
+
+
+@pytest.mark.parametrize(
+    ("files", "owners"),
+    [
+        ({"CODEOWNERS": "# all\r\n* @a @org/b c@example.org # why\r\n*.js @js\r\n"}, ["@a", "@org/b"]),
+        ({"CODEOWNERS": "* @root", ".github/CODEOWNERS": "* @a\n/.servo/ @ops"}, ["@ops"]),
+        ({"docs/CODEOWNERS": "* @a\n/.servo/\n!\n"}, []),
+    ],
+)
+def test_codeowners_names_the_owner_of_the_config(green, files, owners):
+    green.write(files)
+
+    assert (owners_of(green.path, ()), owners_of(green.path, ("ada",))) == (owners, ["@ada"])

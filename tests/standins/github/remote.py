@@ -1,0 +1,47 @@
+"""A real bare repository, served by git's own HTTP backend to whoever has the token."""
+
+import base64
+import os
+import subprocess
+from urllib.parse import urlencode
+
+from tests.standins.github.routes import Answer
+
+
+class Remote:
+    def __init__(self, project, repository, token):
+        self._project, self._root = project, project.path.parent / "remotes"
+        self._login = f"Basic {base64.b64encode(f'x-access-token:{token}'.encode()).decode()}"
+        self.path = self._root / repository
+        project.git("clone", "--quiet", "--bare", ".", self.path)
+
+    def git(self, *arguments):
+        return self._project.git(f"--git-dir={self.path}", *arguments)
+
+    def receive(self, refspec="main"):
+        """A person pushes from the project."""
+        self._project.git("push", "--quiet", self.path, refspec)
+
+    def branches(self):
+        listed = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+        return dict(line.split() for line in listed.splitlines())
+
+    def answer(self, request, _):
+        if request.headers.get("authorization") != self._login:
+            return Answer(403, b"Write access to repository not granted.")
+        variables = {
+            "PATH": os.defpath,
+            "GIT_PROJECT_ROOT": self._root,
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": request.headers.get("git-protocol", ""),
+            "REMOTE_USER": "token",
+            "REQUEST_METHOD": request.method,
+            "PATH_INFO": request.path,
+            "QUERY_STRING": urlencode(request.query),
+            "CONTENT_TYPE": request.headers.get("content-type", ""),
+            "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
+        }
+        done = subprocess.run(["git", "http-backend"], env=variables, input=request.body, capture_output=True)
+        head, _, body = done.stdout.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        return Answer(int(headers.pop("Status", "200")[:3]), body, headers)

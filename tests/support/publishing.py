@@ -1,0 +1,97 @@
+"""Saved results as a beat leaves them, and `publish` and discovery run on them in this process."""
+
+import os
+from decimal import Decimal
+from unittest import mock
+
+from msgspec.structs import replace
+
+from servo_heartbeat.beat.beat import beat
+from servo_heartbeat.beat.publishing import published
+from servo_heartbeat.inbox.folder import REPORT, TRIAGE, TriageFolder, attempt_name, patch_name
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.memory.protocol import Disk
+from servo_heartbeat.records.encoding import to_json_lines
+from servo_heartbeat.records.findings import Evidence, Outcome, Source, Status, digest
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.settings import Call, Verb
+from servo_heartbeat.system.environment import read_environment, read_secrets
+from tests.render import samples
+
+
+def new_file(path, line="new"):
+    return f"diff --git a/{path} b/{path}\nnew file mode 100644\n--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+{line}\n"
+
+
+def lint(number, **changes):
+    facts = {"watcher": "lint", "rule": "F401", "path": f"m{number}.py", "line": 3, "domain": "lint"}
+    evidence = Evidence(**facts | changes.pop("evidence", {}))
+    named = {"finding_id": digest("watcher", number), "title": f"Unused import in m{number}.py"}
+    return samples.finding(source=Source.WATCHER, evidence=evidence, **named | changes)
+
+
+def alert(title="The oracle is flaky", reason="oracle_flaky"):
+    facts = {"title": title, "detail": "It was red and then green.", "actionable_reason": reason}
+    named = {"finding_id": digest("health", title), "evidence": Evidence()}
+    return samples.finding(source=Source.HEALTH, actionable=False, **facts, **named)
+
+
+class Site:
+    """A project on the stand-in."""
+
+    def __init__(self, project, hub):
+        self.project, self.hub, self.remote = project, hub, hub.host(project)
+        self.folder = TriageFolder(project.path, Secrets())
+        self._beats = 0
+        self.configure()
+
+    def configure(self, publish=None, **config):
+        self.project.configure(publish={"dashboard": False, **(publish or {})}, **config)
+
+    def proven(self, finding=1, diff=None, *, base=None, at=samples.STAMP, **of_attempt):
+        """A finding with its patch saved. A number stands for the issue of that number."""
+        finding = samples.finding(finding) if isinstance(finding, int) else finding
+        finding_id, base = finding.finding_id, base or self.project.head
+        self.folder.write(patch_name(finding_id), (diff or new_file(f"{finding_id}.txt")).encode())
+        self.folder.save(attempt_name(finding_id), samples.attempt(finding_id=finding_id, **of_attempt))
+        patch = f"{TRIAGE}/{patch_name(finding_id)}"
+        outcome = Outcome("r1", "pass", None, Decimal("0.42"), at, "proven", base_commit=base, patch=patch)
+        return replace(finding, status=Status.PASSED, attempts=1, outcome=outcome)
+
+    def save(self, *findings, notices=(), **of_report):
+        """As a new beat would."""
+        self._beats += 1
+        report = samples.report(run_id=f"beat-{self._beats}", **of_report)
+        for notice in notices:
+            report.warn(*notice)
+        self.folder.write(".gitignore", b"*\n")
+        self.folder.write("inbox.jsonl", to_json_lines(findings))
+        self.folder.save(REPORT, report)
+        return self
+
+    def publish(self, *, dry_run=False, **variables):
+        with self._environment(variables):
+            return published(self.project.path, read_secrets(), dry_run=dry_run)
+
+    def beat(self, verb=Verb.RUN, **call):
+        with self._environment({}):
+            call = Call(verb=verb, target=self.project.path, **call)
+            return beat(call, read_environment(read_secrets()), Disk()).report
+
+    def findings(self, source):
+        return [finding for finding in Inbox(self.folder).findings.values() if finding.source is source]
+
+    def issues(self):
+        return [it for it in self.hub.issues.values() if not it.pull_request and it.author == self.hub.login]
+
+    def _environment(self, variables):
+        return mock.patch.dict(os.environ, self.project.environment(self.hub.environment() | variables), True)
+
+
+def acts(publication):
+    assert publication.exit_code == 0, publication.message
+    return [str(write.act) for write in publication.writes]
+
+
+def notices(result):
+    return {notice.code: notice.text for notice in result.notices}
