@@ -6,9 +6,9 @@ It is a process of its own because a killed heartbeat can clean up nothing: the 
 heartbeat writes to, closes however heartbeat ends. It imports little, as it starts before every child.
 """
 
+import _signal as signal  # type: ignore[import-not-found]  # Its wrapper would double the time to start.
 import os
 import select
-import signal
 import sys
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -57,7 +57,7 @@ def _wait(child: int, lifeline: int, woken: int) -> int:
             if ended[0] == child:
                 code = os.waitstatus_to_exitcode(ended[1])
                 return code if code >= 0 else 128 - code
-    return 128 + signal.SIGKILL
+    return 128 + int(signal.SIGKILL)
 
 
 def _end_descendants(child: int) -> None:

@@ -27,6 +27,7 @@ class Bubblewrap(Sandbox):
             raise NoIsolation("bubblewrap is not installed")
         self._program, self._reach = program, reach
         self._toolchains = reach.toolchains(variables)
+        self._mounts: dict[tuple[Path, ...], tuple[str, ...]] = {}
         self._machine = (*_NAMESPACES, *_OWN_DEVICES, *_system(), *_masks([reach.home, scratch]))
         try:
             call("bwrap", *self._machine, "true", variables={})
@@ -34,14 +35,12 @@ class Bubblewrap(Sandbox):
             raise NoIsolation(f"bubblewrap does not run here ({error})") from error
 
     def run(self, job: Job) -> Finished:
-        reach = self._reach
-        readable = {*self._toolchains, *reach.programs(job.reads)}
+        if job.reads not in self._mounts:
+            self._mounts[job.reads] = self._mounts_for(job.reads)
         argv = (
             self._program,
             *self._machine,
-            *_read_only(path for path in readable if self._is_in_masked_home(path) or not is_system(path)),
-            *_masks(path for path in reach.private if not self._is_in_masked_home(path)),
-            *_read_only(path.resolve() for path in reach.exposed),  # Nothing can be mounted on a link.
+            *self._mounts[job.reads],
             *("--bind", str(job.room), str(job.room), "--chdir", str(job.cwd)),
             *("--", "env", *job.argv),  # env exits 127 for a missing program, where bwrap would exit 1.
         )
@@ -49,6 +48,15 @@ class Bubblewrap(Sandbox):
         # Its own failure is exit 1 too, which would pass for a red oracle, and be paid for.
         has_failed = finished.code == 1 and finished.output.startswith("bwrap: ")
         return replace(finished, code=_NEVER_STARTED) if has_failed else finished
+
+    def _mounts_for(self, reads: Iterable[Path]) -> tuple[str, ...]:
+        reach = self._reach
+        readable = {*self._toolchains, *reach.programs(reads)}
+        return (
+            *_read_only(path for path in readable if self._is_in_masked_home(path) or not is_system(path)),
+            *_masks(path for path in reach.private if not self._is_in_masked_home(path)),
+            *_read_only(path.resolve() for path in reach.exposed),  # Nothing can be mounted on a link.
+        )
 
     def _is_in_masked_home(self, path: Path) -> bool:
         """A user with no account often has / for a home, which cannot be masked."""
