@@ -36,10 +36,11 @@ def killed_at(moment, monkeypatch):
 
         return wrapped
 
-    with monkeypatch.context() as patch, pytest.raises(Killed):
+    with monkeypatch.context() as patch:
         patch.setattr(transport.Transport, "write", mortal(transport.Transport.write))
         patch.setattr(Press, "_send", mortal(Press._send))
-        yield
+        with pytest.raises(Killed):
+            yield
 
 
 def state_of(site):

@@ -20,7 +20,8 @@ from tests.render import samples
 
 
 def new_file(path, line="new"):
-    return f"diff --git a/{path} b/{path}\nnew file mode 100644\n--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+{line}\n"
+    header = f"diff --git a/{path} b/{path}\nnew file mode 100644\n"
+    return f"{header}--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+{line}\n"
 
 
 def lint(number, **changes):

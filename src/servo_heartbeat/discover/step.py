@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from servo_heartbeat.discover.ci import read_ci
 from servo_heartbeat.discover.commits import read_commits
 from servo_heartbeat.discover.issues import read_issues
+from servo_heartbeat.discover.pulls import heed_pull_requests
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.records.findings import Discovery, Health, Reading, Source
@@ -36,7 +37,7 @@ def discover(
         report.sources[reading.source] = reading.health
         if reading.cause:
             report.source_causes[reading.source] = reading.cause
-    return discovery
+    return heed_pull_requests(inbox, github, config.publish, discovery, report) if github else discovery
 
 
 def survey(inbox: Inbox, github: GitHub | None, environment: Environment) -> Discovery:
@@ -53,7 +54,14 @@ def _read(
     pool = ThreadPoolExecutor()
     try:
         ci = pool.submit(read_ci, github, inbox.findings, partial(_is_own, inbox, environment))
-        issues = pool.submit(read_issues, github, config.issues, environment.critical_labels, inbox.findings)
+        issues = pool.submit(
+            read_issues,
+            github,
+            config.issues,
+            environment.critical_labels,
+            inbox.findings,
+            config.publish.identity,
+        )
         commits = read_commits(target)
         runs, discovery = ci.result()
         return [runs, issues.result(), commits], discovery

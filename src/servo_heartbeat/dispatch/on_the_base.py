@@ -11,6 +11,7 @@ from servo_heartbeat.oracle.contract import oracle_of
 from servo_heartbeat.proof.judge import Judge
 from servo_heartbeat.records.findings import Finding, Hold, Source
 from servo_heartbeat.records.lifecycle import queue, released
+from servo_heartbeat.records.proposals import heeded
 from servo_heartbeat.records.verdicts import Verdict
 from servo_heartbeat.render.words import why
 
@@ -39,6 +40,10 @@ def _weigh_base(workshop: Workshop, shift: Shift) -> Bench | None:
     known = inbox.findings.get(triage.ORACLE_FINDING)
     if not (known and known.attempts) or workshop.base.supersedes(known.evidence.commit_sha):
         inbox.take_in(red_base)
+    # Discovery has heeded every other pull request, but an oracle finding comes up only here.
+    of_oracle = [it for it in shift.discovery.proposals if it.lead == triage.ORACLE_FINDING]
+    for finding in heeded(inbox.findings, of_oracle):
+        inbox.put(finding)
     return None if health.sightings else Bench(workshop, judge, baseline.verdict)
 
 

@@ -15,7 +15,7 @@ from servo_heartbeat.dispatch.fixers import Fixers
 from servo_heartbeat.dispatch.rounds import Rounds
 from servo_heartbeat.dispatch.shift import Bench, Shift
 from servo_heartbeat.github.errors import GitHubError
-from servo_heartbeat.records.findings import Source, Status
+from servo_heartbeat.records.findings import Fate, Source, Status
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.records.report import Ending, Limit
 from servo_heartbeat.records.settings import AgentKind
@@ -63,7 +63,7 @@ class Turns:
     def _send_agent(self, candidate: Candidate) -> None:
         shift, finding_id = self._shift, candidate.lead.finding_id
         agent = self._agent_with_money(finding_id)
-        if agent is None:
+        if agent is None or self._too_many_await_review():
             self._may_pay = False
             return
         if candidate.lead.source is Source.ISSUE and not self._may_ask_github:
@@ -84,6 +84,18 @@ class Turns:
         self._may_pay = shift.memory.may_spend(shift.most_it_can_spend)
         if self._may_pay and still_holds(self._bench, shift):
             attempt(Rounds(brief, agent, self._bench, shift))
+
+    def _too_many_await_review(self) -> bool:
+        """This beat's proven patches count too, in a repository that is seen to publish."""
+        discovery, settings = self._shift.discovery, self._shift.config.publish
+        if not (settings.pull_requests and discovery.proposals):
+            return False
+        proven = {it.finding_id for it in self._report.attempts if it.status is Status.PASSED}
+        waiting = len(proven | {it.lead for it in discovery.proposals if it.fate is Fate.OPEN})
+        if waiting >= settings.max_open:
+            text = f"Patches that await review: {waiting}. At `publish.max_open`, nothing more is paid for."
+            self._report.note("max_open", f"{text} Merge or close a pull request.")
+        return waiting >= settings.max_open
 
     def _agent_with_money(self, finding_id: str) -> Agent | None:
         if self._agent is None:
