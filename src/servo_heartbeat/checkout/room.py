@@ -21,7 +21,7 @@ class Room:
     def __init__(
         self, folder: Path, base: Base, sandbox: Sandbox, variables: Mapping[str, str], secrets: Secrets
     ) -> None:
-        self.folder, self.sandbox, self._secrets = folder, sandbox, secrets
+        self.folder, self.sandbox, self.secrets = folder, sandbox, secrets
         self.checkout = folder / "checkout"
         self.project = self.checkout / base.prefix
         self.home, self.temp = folder / "home", folder / "tmp"
@@ -52,7 +52,7 @@ class Room:
             )
         )
         # Here, before anything cuts or wraps the text and so leaves half of a secret.
-        return replace(finished, output=self._secrets.redact(finished.output))
+        return replace(finished, output=self.secrets.redact(finished.output))
 
 
 def programs_named_in(script: str) -> Iterator[Path]:
