@@ -28,10 +28,14 @@ class Result(Struct):
     folder: TriageFolder | None = None  # set if this beat held the lock on it
 
 
-def framed(call: Call, secrets: Secrets, memory: Memory, work: Callable[[Inbox, Report], None]) -> Result:
+def new_report(call: Call) -> Report:
     started = now()
     run_id = f"{started:%Y%m%dT%H%M%S}-{token_hex(4)}"
-    report = Report(verb=call.verb, run_id=run_id, started_at=stamp(started), dry_run=call.dry_run)
+    return Report(verb=call.verb, run_id=run_id, started_at=stamp(started), dry_run=call.dry_run)
+
+
+def framed(call: Call, secrets: Secrets, memory: Memory, work: Callable[[Inbox, Report], None]) -> Result:
+    report = new_report(call)
     result, inbox = Result(report), None
     with _reported_in(report), (folder := TriageFolder(call.target, secrets)).locked():
         result.folder = folder
