@@ -37,7 +37,7 @@ def _beat(call: Call, environment: Environment, memory: Memory, inbox: Inbox, re
 
     with Site(call, untracked_copies, config, environment, report) as site:
         if call.verb is not Verb.DISPATCH or memory.only_triages:
-            discovery = discover(inbox, github, config, environment, report)
+            discovery = discover(inbox, github, config, environment, site, report)
             folder.save(DISCOVERY, discovery)
         else:
             discovery = folder.load(DISCOVERY, Discovery) or survey(inbox, github, environment)

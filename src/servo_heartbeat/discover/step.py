@@ -8,6 +8,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from servo_heartbeat.checkout.site import Site
 from servo_heartbeat.discover.ci import read_ci
 from servo_heartbeat.discover.commits import read_commits
 from servo_heartbeat.discover.issues import read_issues
@@ -28,7 +29,7 @@ _MAX_WORKFLOW_BYTES = 2**20
 
 
 def discover(
-    inbox: Inbox, github: GitHub | None, config: Config, environment: Environment, report: Report
+    inbox: Inbox, github: GitHub | None, config: Config, environment: Environment, site: Site, report: Report
 ) -> Discovery:
     log.info("Reading CI runs, issues and commits")
     readings, discovery = _read(inbox, github, config, environment)
@@ -37,6 +38,12 @@ def discover(
         report.sources[reading.source] = reading.health
         if reading.cause:
             report.source_causes[reading.source] = reading.cause
+    if config.watchers or any(finding.evidence.watcher for finding in inbox.findings.values()):
+        from servo_heartbeat.discover.watchers import (
+            run_watchers,
+        )  # Without watchers, a beat need not load it.
+
+        run_watchers(inbox, site, discovery.default_branch, config, report)
     return heed_pull_requests(inbox, github, config.publish, discovery, report) if github else discovery
 
 

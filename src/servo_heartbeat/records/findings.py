@@ -60,6 +60,7 @@ class Evidence(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     line: int | None = None
     domain: str | None = None  # such as lint, security or dependencies
     fix_sketch: str | None = None
+    fixable: bool | None = None  # by the scanner's own fixer; None where it does not say
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):

@@ -1,0 +1,170 @@
+"""One watcher's cycle, step by step, for an agent outside heartbeat."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from servo_heartbeat.beat.by_hand import write_page
+from servo_heartbeat.beat.frame import new_report
+from servo_heartbeat.checkout.site import Site
+from servo_heartbeat.cli.screen import Screen
+from servo_heartbeat.config.document import CONFIG_PATH
+from servo_heartbeat.config.load import load_config
+from servo_heartbeat.discover.grounds import SiteGrounds
+from servo_heartbeat.discover.watchers import Patrol, findings_of
+from servo_heartbeat.inbox.folder import DISCOVERY, TriageFolder
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.oracle.contract import untracked_copies
+from servo_heartbeat.records.findings import Discovery, Sighting, Status
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.settings import Call, Verb
+from servo_heartbeat.records.watching import Cycle, ScanFailure, ScanMode
+from servo_heartbeat.render.watcher_page import cycle_line, watcher_page
+from servo_heartbeat.system.environment import read_environment
+from servo_heartbeat.watchers.cursor import CYCLES, Advice, file_of
+from servo_heartbeat.watchers.registry import load_watchers
+from servo_heartbeat.watchers.sightings import told
+from servo_heartbeat.watchers.sketches import read_sketches
+from servo_heartbeat.watchers.survey import Survey
+from servo_heartbeat.watchers.watcher import Watcher
+
+_PRIORITIES = ("0", "1", "2", "3")
+_LONGEST_DOMAIN = 40
+
+
+class _Scanned(Struct, kw_only=True):
+    watcher: str
+    head_commit: str | None
+    mode: ScanMode
+    files_scanned: int
+    guidance: str
+    needs_triage: list[dict[str, object]]
+    scan_failures: list[ScanFailure]
+
+
+def watch(arguments: Namespace, screen: Screen) -> int:
+    steps = _Steps(arguments, screen)
+    {"scan": steps.scan, "emit": steps.emit, "report": steps.report}[arguments.step]()
+    return 0
+
+
+class _Steps:
+    def __init__(self, arguments: Namespace, screen: Screen) -> None:
+        self._arguments, self._screen = arguments, screen
+        self._folder = TriageFolder(arguments.target, screen.secrets)
+        self._environment = read_environment(screen.secrets)
+        self._config = load_config(self._folder.target, {}, self._environment)
+        self._watcher = _chosen(arguments.id, load_watchers(self._config.watchers))
+
+    def scan(self) -> None:
+        with self._patrol(Inbox(self._folder)) as (patrol, _):
+            found = patrol.survey()
+            arrivals = patrol.sightings(found, [*found.new, *found.reopened])
+        reopened = set(found.reopened)
+        scanned = _Scanned(
+            watcher=self._watcher.name,
+            head_commit=found.head_commit,
+            mode=found.mode,
+            files_scanned=found.files_scanned,
+            guidance=self._watcher.guidance,
+            needs_triage=[_entry(it, "reopened" if it.finding_id in reopened else "new") for it in arrivals],
+            scan_failures=found.failures,
+        )
+        self._screen.document(scanned)
+
+    def emit(self) -> None:
+        arguments = self._arguments
+        for_arrivals = Advice(None, _domain(arguments.domain), _priority(arguments.priority))
+        sketches = read_sketches(arguments.fix_sketches) if arguments.fix_sketches else {}
+        with self._folder.locked(), self._patrol(inbox := Inbox(self._folder)) as (patrol, report):
+            found = patrol.survey()
+            cycle = patrol.emit(found, report.run_id, _advice(found, for_arrivals, sketches))
+            write_page(inbox)
+        if unused := sorted(sketches.keys() - found.cursor.marks.keys()):
+            self._warn(
+                f"Advice was not kept for {len(unused)} unknown fingerprints, such as {unused[0][:40]!r}."
+            )
+        if found.failures:
+            self._warn(told(found.failures))
+        self._screen.document(asdict(cycle) | {"unused_sketches": unused})
+
+    def report(self) -> None:
+        folder, name = self._folder, self._watcher.name
+        if not (cycles := folder.load(file_of(name, CYCLES), list[Cycle])):
+            mend = f"Run `heartbeat watch emit --id {name}` or `heartbeat discover` first."
+            raise Refusal(Reason.INVALID_INPUT, f"the watcher {name!r} has had no cycle", mend)
+        with folder.locked():
+            live = (
+                it for it in findings_of(name, Inbox(folder)).values() if it.status is not Status.RESOLVED
+            )
+            findings = sorted(live, key=lambda finding: -finding.priority)
+            document = asdict(cycles[-1]) | {"findings": findings, "cycles": cycles}
+            folder.save(file_of(name, "report.json"), document)
+            folder.write(file_of(name, "report.md"), watcher_page(cycles, findings).encode())
+        if self._screen.as_json:
+            self._screen.document(document)
+        else:
+            self._screen.line(cycle_line(cycles[-1]))
+
+    @contextmanager
+    def _patrol(self, inbox: Inbox) -> Iterator[tuple[Patrol, Report]]:
+        call = Call(verb=Verb.DISCOVER, target=self._folder.target)
+        report, discovery = new_report(call), self._folder.load(DISCOVERY, Discovery) or Discovery()
+        if inbox.damage:
+            self._warn(inbox.damage)
+        with Site(call, untracked_copies, self._config, self._environment, report) as site:
+            grounds = SiteGrounds(site, discovery.default_branch)
+            yield Patrol(self._watcher, inbox, grounds, self._config), report
+        for notice in report.notices:
+            self._screen.tell(f"heartbeat: {notice.level}: {notice.text}")
+
+    def _warn(self, text: str) -> None:
+        self._screen.tell(f"heartbeat: warning: {text}")
+
+
+def _chosen(name: str, watchers: Mapping[str, Watcher]) -> Watcher:
+    if name in watchers:
+        return watchers[name]
+    mend = f"Add it to {CONFIG_PATH}, such as `watchers: {{lint: {{pack: ruff}}}}`."
+    for nearest in get_close_matches(name, watchers, n=1, cutoff=0):
+        mend = f"Did you mean {nearest!r}? The watchers are: {', '.join(watchers)}."
+    raise Refusal(Reason.INVALID_INPUT, f"the config has no watcher named {name!r}", mend)
+
+
+def _entry(sighting: Sighting, status: str) -> dict[str, object]:
+    evidence = sighting.evidence
+    return {
+        "fingerprint": sighting.finding_id,
+        "status": status,
+        **{key: getattr(evidence, key) for key in ("rule", "path", "line", "domain", "fix_sketch")},
+        **{key: getattr(sighting, key) for key in ("title", "detail", "priority", "actionable")},
+    }
+
+
+def _advice(found: Survey, for_arrivals: Advice, sketches: Mapping[str, str]) -> dict[str, Advice]:
+    """What was said before stands, until something else is said of the same thing."""
+    advice = dict(found.cursor.advice)
+    if said := {key: value for key, value in asdict(for_arrivals).items() if value is not None}:
+        advice |= {it: replace(advice.get(it, Advice()), **said) for it in (*found.new, *found.reopened)}
+    for fingerprint in sketches.keys() & found.cursor.marks.keys():
+        advice[fingerprint] = replace(advice.get(fingerprint, Advice()), sketch=sketches[fingerprint])
+    return advice
+
+
+def _priority(typed: str | None) -> int | None:
+    if typed is not None and typed.strip() not in _PRIORITIES:
+        raise Refusal(
+            Reason.INVALID_INPUT, f"priority is {typed!r}", "Write 0, 1, 2 or 3. 3 is worked on first."
+        )
+    return None if typed is None else int(typed)
+
+
+def _domain(typed: str | None) -> str | None:
+    if typed is not None and not (0 < len(typed.strip()) <= _LONGEST_DOMAIN and typed.isprintable()):
+        raise Refusal(Reason.INVALID_INPUT, f"domain is {typed!r}", "Write a word, such as lint or security.")
+    return typed and typed.strip()

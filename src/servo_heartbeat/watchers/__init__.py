@@ -1,0 +1,1 @@
+"""Watchers: scanners whose findings keep their identity."""

@@ -1,0 +1,66 @@
+"""A mark: what is kept of a finding to know it again. It holds digests of the code, and never the code."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+
+from msgspec import Struct
+
+from servo_heartbeat.records.findings import Finding, digest
+from servo_heartbeat.watchers.pack import Hit
+from servo_heartbeat.watchers.source import SourceFile, Spot
+
+_NUMBER = re.compile(r"(?<![\w.-])\d+(?![\w-]|\.\d)")  # a line or a length, and not a version
+_NAMES_SOMETHING = re.compile(r"""[`'"]\w""")
+
+
+class Mark(Struct, frozen=True, array_like=True, gc=False):
+    """A part that is not known is None, and is equal to nothing."""
+
+    rule: str
+    path: str  # empty for a finding of the whole project
+    content: str  # the rule, the message and the statement: the finding's evidence digest
+    message: str | None = None
+    statement: str | None = None
+    before: str | None = None
+    after: str | None = None
+    scope: str | None = None
+    is_specific: bool = False  # The message names what it is about.
+
+
+class Marked(Struct, frozen=True, gc=False):
+    hit: Hit
+    mark: Mark
+    links: tuple[str, ...]
+
+
+def mark_hits(hits: Sequence[Hit], tracked: Collection[str], read: Callable[[str], str]) -> list[Marked]:
+    """In the order of their places. Only a tracked file is read, whatever path a scanner names."""
+    marked: list[Marked] = []
+    short = cache(lambda text: digest(text)[:8])
+    path, source = None, None
+    for hit in sorted(hits, key=lambda it: (it.path or "", it.line or 0)):
+        if hit.path != path:
+            path = hit.path
+            source = SourceFile(path, read(path)) if path and path in tracked else None
+        spot = source.spot(hit.line) if source and hit.line else Spot()
+        message = short(_NUMBER.sub("", hit.message))
+        statement = short(spot.statement) if spot.statement else None
+        mark = Mark(
+            hit.rule,
+            path or "",
+            digest(hit.rule, message, statement),
+            message,
+            statement,
+            short(spot.before),
+            short(spot.after),
+            short(spot.scope),
+            bool(_NAMES_SOMETHING.search(hit.message)),
+        )
+        marked.append(Marked(hit, mark, spot.links))
+    return marked
+
+
+def mark_of(finding: Finding) -> Mark:
+    """As much of its mark as the inbox holds."""
+    return Mark(finding.evidence.rule or "", finding.evidence.path or "", finding.evidence_digest or "")

@@ -1,0 +1,1 @@
+"""The packs that ship with heartbeat, one scanner a file."""

@@ -1,0 +1,211 @@
+"""One look at the base: what must be scanned, and what became of each finding. It writes nothing."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from datetime import datetime, timedelta
+from typing import Protocol
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from servo_heartbeat.records.clock import stamp
+from servo_heartbeat.records.findings import Finding, Status
+from servo_heartbeat.records.watching import ScanFailure, ScanMode
+from servo_heartbeat.watchers.cursor import Closed, Cursor
+from servo_heartbeat.watchers.identity import EDITED, IN_ANOTHER_FILE, SAME_CODE, Matching, renamed
+from servo_heartbeat.watchers.marks import Mark, Marked, mark_hits, mark_of
+from servo_heartbeat.watchers.pack import Scan
+from servo_heartbeat.watchers.shell import Checkout, ScanFailed, Shell
+from servo_heartbeat.watchers.tree import Changes, Tree
+from servo_heartbeat.watchers.watcher import Watcher
+
+_KEEP_CLOSED = timedelta(days=90)
+_EARLY = 0.95  # A daily schedule drifts by minutes, and must not miss a daily interval by them.
+_MAX_CAUSE = 1000
+
+
+class Grounds(Protocol):
+    """Where a watcher looks. Both raise ScanFailed."""
+
+    def tree(self) -> Tree: ...
+
+    def checkout(self) -> AbstractContextManager[Checkout]: ...
+
+
+class Survey(Struct, frozen=True, kw_only=True):
+    cursor: Cursor  # as it is to be saved
+    head_commit: str | None
+    mode: ScanMode
+    files_scanned: int = 0
+    seen: dict[str, Marked] = field(default_factory=dict)  # by finding id
+    new: list[str] = field(default_factory=list)
+    reopened: list[str] = field(default_factory=list)
+    closed: list[str] = field(default_factory=list)
+    unwatched: frozenset[str] = frozenset()  # Their files are there, and the scanner passes over them.
+    failures: list[ScanFailure] = field(default_factory=list)
+
+
+class _Look(Struct, frozen=True):
+    is_full: bool
+    version: str
+    scan: Scan
+    hits: list[Marked]
+
+
+def survey(
+    watcher: Watcher,
+    cursor: Cursor,
+    findings: Mapping[str, Finding],
+    grounds: Grounds,
+    settings: str,
+    now: datetime,
+) -> Survey:
+    """`findings` are the watcher's own in the inbox, and `settings` is a digest of its config."""
+    commit = None
+    try:
+        tree = grounds.tree()
+        commit = tree.commit
+        changes = tree.changes_since(cursor.commit) if cursor.commit else Changes(is_sequel=False)
+        is_stale = cursor.must_retry or cursor.settings != settings or _has_drifted(cursor, findings)
+        is_full = is_stale or _is_due(watcher, cursor, now) or _reaches_all(watcher, changes, cursor, tree)
+        if not is_full and commit == cursor.commit:
+            return Survey(
+                cursor=cursor, head_commit=commit, mode=ScanMode.INCREMENTAL, failures=_unread(cursor)
+            )
+        look = _look(watcher, cursor, tree, changes, grounds, is_full=is_full)
+    except ScanFailed as error:
+        failures = [ScanFailure(None, str(error)[:_MAX_CAUSE])]
+        after = replace(cursor, must_retry=True)
+        return Survey(cursor=after, head_commit=commit, mode=ScanMode.FULL, failures=failures)
+    before = replace(_in_step_with(findings, cursor, now), settings=settings)
+    return _weigh(watcher.name, before, findings, tree, changes, look, stamp(now))
+
+
+def _has_drifted(cursor: Cursor, findings: Mapping[str, Finding]) -> bool:
+    """The inbox was lost or edited, or a kill came between saving it and saving the cursor."""
+    live = {name for name, finding in findings.items() if finding.status is not Status.RESOLVED}
+    return any(
+        name not in live or findings[name].status is not Status.SKIPPED for name in live ^ set(cursor.marks)
+    )
+
+
+def _is_due(watcher: Watcher, cursor: Cursor, now: datetime) -> bool:
+    if watcher.interval is None:
+        return False
+    age = timedelta(seconds=min(watcher.interval * _EARLY, _KEEP_CLOSED.total_seconds()))
+    return not stamp(now - age) < cursor.full_scan_at <= stamp(now)
+
+
+def _reaches_all(watcher: Watcher, changes: Changes, cursor: Cursor, tree: Tree) -> bool:
+    if not watcher.pack.file_by_file:
+        return tree.commit != cursor.commit
+    return not changes.is_sequel or any(map(watcher.is_configured_by, changes.touched | changes.above))
+
+
+def _look(
+    watcher: Watcher, cursor: Cursor, tree: Tree, changes: Changes, grounds: Grounds, *, is_full: bool
+) -> _Look:
+    if not is_full and not watcher.units(changes.touched & tree.files):
+        return _Look(False, cursor.version, Scan(), [])
+    with grounds.checkout() as checkout:
+        shell = Shell(checkout, watcher.settings.timeout)
+        version = watcher.version(shell)
+        is_full = is_full or version != cursor.version
+        files = tree.files if is_full else tree.files & (changes.touched | cursor.unreadable.keys())
+        scan = watcher.scan(shell, watcher.units(files))
+        shown = [hit for hit in scan.hits if not hit.suppressed]
+        return _Look(is_full, version, scan, mark_hits(shown, tree.files, shell.read))
+
+
+def _in_step_with(findings: Mapping[str, Finding], cursor: Cursor, now: datetime) -> Cursor:
+    """The cursor, with what only the inbox knows, and without what closed long ago."""
+    expiry = stamp(now - _KEEP_CLOSED)
+    marks = dict(cursor.marks)
+    closed = {name: it for name, it in cursor.closed.items() if it.at > expiry}
+    for name in sorted(findings.keys() - marks.keys(), key=lambda it: findings[it].evidence.line or 0):
+        finding = findings[name]
+        if finding.status in (Status.RESOLVED, Status.SKIPPED):
+            closed.setdefault(name, Closed(mark_of(finding), finding.last_seen_at))
+        else:
+            closed.pop(name, None)
+            marks[name] = mark_of(finding)
+    return replace(cursor, marks=marks, closed=closed)
+
+
+def _weigh(
+    watcher: str,
+    cursor: Cursor,
+    findings: Mapping[str, Finding],
+    tree: Tree,
+    changes: Changes,
+    look: _Look,
+    today: str,
+) -> Survey:
+    known = renamed(cursor.marks, changes.renames)
+    former = renamed({name: it.mark for name, it in cursor.closed.items()}, changes.renames)
+    read = look.scan.scanned | {it.mark.path for it in look.hits}
+
+    def was_asked(path: str) -> bool:
+        return (look.is_full or path in changes.touched) and path not in look.scan.failures
+
+    def is_decided(path: str) -> bool:
+        return path in read or (path not in tree.files and was_asked(path))
+
+    seen = _identify(watcher, look, known, former, is_decided, tree)
+    unseen = {name: mark for name, mark in known.items() if name not in seen and name in findings}
+    kept = {name: mark for name, mark in unseen.items() if not is_decided(mark.path)}
+    gone = {name: Closed(mark, today) for name, mark in unseen.items() if name not in kept}
+    marks = kept | {name: it.mark for name, it in seen.items()}
+    closed = {name: Closed(it, cursor.closed[name].at) for name, it in former.items() if name not in seen}
+    closed |= gone
+    still_unread = {
+        path: why for path, why in cursor.unreadable.items() if not (path in read or was_asked(path))
+    }
+    after = replace(
+        cursor,
+        commit=tree.commit,
+        version=look.version,
+        full_scan_at=today if look.is_full else cursor.full_scan_at,
+        must_retry=False,
+        unreadable=still_unread | look.scan.failures,
+        marks=marks,
+        closed=closed,
+        advice={name: it for name, it in cursor.advice.items() if name in marks or name in closed},
+    )
+    arrivals = [name for name in seen if name not in findings or findings[name].status is Status.RESOLVED]
+    return Survey(
+        cursor=after,
+        head_commit=tree.commit,
+        mode=ScanMode.FULL if look.is_full else ScanMode.INCREMENTAL,
+        files_scanned=len(look.scan.scanned),
+        seen=seen,
+        new=[name for name in arrivals if name not in former and name not in findings],
+        reopened=[name for name in arrivals if name in former or name in findings],
+        closed=list(gone),
+        unwatched=frozenset(name for name, mark in kept.items() if was_asked(mark.path)),
+        failures=_unread(after),
+    )
+
+
+def _identify(
+    watcher: str,
+    look: _Look,
+    known: Mapping[str, Mark],
+    former: Mapping[str, Mark],
+    is_decided: Callable[[str], bool],
+    tree: Tree,
+) -> dict[str, Marked]:
+    in_question = {name: mark for name, mark in known.items() if is_decided(mark.path)}
+    homeless = {name: mark for name, mark in in_question.items() if mark.path not in tree.files}
+    matching = Matching(look.hits)
+    matching.follow_links({**former, **in_question})
+    matching.recognise(in_question, SAME_CODE)
+    matching.recognise(homeless, IN_ANOTHER_FILE)  # a rename that git did not see
+    matching.recognise(in_question, EDITED)
+    matching.recognise(former, SAME_CODE)
+    matching.name_the_rest(watcher, known.keys() | former.keys())
+    return matching.found
+
+
+def _unread(cursor: Cursor) -> list[ScanFailure]:
+    return [ScanFailure(path, why) for path, why in sorted(cursor.unreadable.items())]

@@ -1,0 +1,101 @@
+"""A watcher: a pack, with what the config says of it."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+from pathspec import GitIgnoreSpec
+
+from servo_heartbeat.records.findings import Finding
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.watching import WatcherSettings
+from servo_heartbeat.watchers.pack import Hit, Pack, Scan
+from servo_heartbeat.watchers.shell import ScanFailed, Shell, batches, with_tools
+
+MAX_HITS = 100_000
+_NAME, _SENTENCES, _PATH = 120, 600, 1000  # characters kept of a scanner's words
+_LAST_LINE = 2**31
+_SHELL_WORD = re.compile(r"""[^\s"';&|()<>=]+""")
+
+
+class Watcher:
+    def __init__(self, name: str, pack: Pack, settings: WatcherSettings) -> None:
+        self.name, self.pack, self.settings = name, pack, settings
+        self.guidance = pack.guidance
+        self.domain = settings.domain or pack.domain
+        self.interval = pack.interval if settings.interval is None else settings.interval
+        self._units = GitIgnoreSpec.from_lines(pack.units)
+        self._paths = GitIgnoreSpec.from_lines(_from_everything(settings.paths))
+        self._settings_files = GitIgnoreSpec.from_lines(pack.settings)
+
+    def units(self, files: Iterable[str]) -> list[str]:
+        return sorted(file for file in files if self._units.match_file(file) and self.watches(file))
+
+    def watches(self, path: str) -> bool:
+        return not self.settings.paths or self._paths.match_file(path)
+
+    def is_configured_by(self, path: str) -> bool:
+        return self._settings_files.match_file(path)
+
+    def named_paths(self) -> set[str]:
+        """Whatever its own commands name, which holds their scripts and settings."""
+        text = " ".join((*self.settings.command, *self.settings.fix))
+        return {posixpath.normpath(word) for word in _SHELL_WORD.findall(text)}
+
+    def fix_argv(self, findings: Sequence[Finding]) -> tuple[str, ...] | None:
+        """The free fixer for findings of one rule. What a scanner calls fixable binds only its own fixer."""
+        if self.settings.fix:
+            return with_tools(self.settings.fix)
+        fixable = [it.evidence for it in findings if it.evidence.fixable is not False]
+        files = sorted({evidence.path for evidence in fixable if evidence.path})
+        if not (self.pack.fix and files and (rule := fixable[0].rule)):
+            return None
+        return with_tools(self.pack.fix(rule, next(batches(files))))
+
+    def version(self, shell: Shell) -> str:
+        if not self.pack.program:
+            return ""
+        printed = shell.run([self.pack.program, "--version"], fine=(0,))
+        return _tamed(printed.stdout.strip().partition("\n")[0], _NAME, shell.secrets)
+
+    def scan(self, shell: Shell, units: Sequence[str]) -> Scan:
+        """The pack's scan, with its words bounded and redacted, and nothing from a file that it failed on."""
+        scan = self.pack.scan(shell, units)
+        if len(scan.hits) > MAX_HITS:
+            raise ScanFailed(f"The scanner has over {MAX_HITS} findings; narrow its rules or `paths`.")
+        secrets = shell.secrets
+        failed = {path: why for path, why in scan.failures.items() if self.watches(path)}
+        wanted = {path for path in {hit.path for hit in scan.hits} if not path or self.watches(path)}
+        return Scan(
+            [_tamed_hit(hit, secrets) for hit in scan.hits if hit.path in wanted and hit.path not in failed],
+            scan.scanned - failed.keys(),
+            {_printable(path, secrets): _tamed(why, _SENTENCES, secrets) for path, why in failed.items()},
+        )
+
+
+def _from_everything(globs: Sequence[str]) -> list[str]:
+    """Exclusions alone start from all files, and a leading ./ is the target."""
+    rooted = [re.sub(r"^(!?)\./", r"\1/", "*" if glob in (".", "./") else glob) for glob in globs]
+    return ["*", *rooted] if all(glob.startswith("!") for glob in rooted) else rooted
+
+
+def _tamed_hit(hit: Hit, secrets: Secrets) -> Hit:
+    is_link = hit.url and hit.url.startswith("https://") and len(hit.url) <= _SENTENCES
+    return replace(
+        hit,
+        rule=_tamed(hit.rule, _NAME, secrets),
+        message=_tamed(hit.message, _SENTENCES, secrets),
+        path=hit.path and _printable(hit.path, secrets),
+        line=hit.line if hit.line and 0 < hit.line < _LAST_LINE else None,
+        hint=hit.hint and _tamed(hit.hint, _SENTENCES, secrets),
+        url=_tamed(hit.url, _SENTENCES, secrets) if hit.url and is_link else None,
+    )
+
+
+def _tamed(text: str, limit: int, secrets: Secrets) -> str:
+    return " ".join(secrets.redact(text).split())[:limit]
+
+
+def _printable(path: str, secrets: Secrets) -> str:
+    return secrets.redact(path)[:_PATH].encode(errors="replace").decode()
