@@ -16,10 +16,11 @@ _TOOLS = "Bash,Read,Edit,Write"  # All run on this machine, so tokens are the wh
 _FLAGS = (
     *("--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
     # Keeps out the repository's settings, hooks, env, skills, MCP servers and CLAUDE.md. --bare does not.
-    *("--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"),
-    # bypassPermissions is refused for root.
-    *("--permission-mode", "dontAsk", "--tools", _TOOLS, "--allowedTools", _TOOLS),
+    *("--setting-sources", "", "--strict-mcp-config"),
+    *("--permission-mode", "dontAsk"),  # bypassPermissions is refused for root.
 )
+# No skill of Claude Code's own is listed, and loading one of the chosen runs nothing.
+_ONLY_THE_CHOSEN = '{"disableBundledSkills":true,"disableSkillShellExecution":true,"disableAllHooks":true}'
 _VARIABLES = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -66,6 +67,7 @@ class _Event(Struct):
 class Claude:
     name = "claude"
     is_metered = True
+    loads_skills = True
     model: str | None
     _program: Path
 
@@ -81,10 +83,25 @@ class Claude:
     def launch(self, round: Round) -> Launch:
         meter = {name: round.meter_variables[name] for name in ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY")}
         return Launch(
-            (str(self._program), f"--model={self._model}", *_FLAGS),
+            (str(self._program), f"--model={self._model}", *_FLAGS, *_tools_and_skills(round.skills)),
             _VARIABLES | dict.fromkeys(_MODEL_VARIABLES, self._model) | meter,
         )
 
     def account(self, output: str) -> str:
         said = (event.words for event in newest_first(output, _Event))
         return ending(next(filter(None, said), output))
+
+
+def _tools_and_skills(plugin: Path | None) -> tuple[str, ...]:
+    if plugin is None:
+        return ("--disable-slash-commands", "--tools", _TOOLS, "--allowedTools", _TOOLS)
+    tools = f"{_TOOLS},Skill"
+    return (
+        f"--plugin-dir={plugin}",
+        "--settings",
+        _ONLY_THE_CHOSEN,
+        "--tools",
+        tools,
+        "--allowedTools",
+        tools,
+    )

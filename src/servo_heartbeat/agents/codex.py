@@ -72,6 +72,7 @@ class _Event(Struct):
 class Codex:
     name = "codex"
     is_metered = True
+    loads_skills = False  # Its loader would also list the checkout's own.
     model: str | None
     _program: Path
 

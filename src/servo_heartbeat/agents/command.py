@@ -8,6 +8,7 @@ from servo_heartbeat.records.refusals import Reason, Refusal
 class Command:
     name = "command"
     is_metered = False
+    loads_skills = False
 
     def __init__(self, argv: tuple[str, ...], model: str | None) -> None:
         self.model = model

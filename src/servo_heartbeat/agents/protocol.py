@@ -15,6 +15,7 @@ class Round(Struct, frozen=True):
     # ANTHROPIC_BASE_URL, OPENAI_BASE_URL (ending in /v1), ANTHROPIC_API_KEY and OPENAI_API_KEY.
     meter_variables: Mapping[str, str]
     sandboxed: bool
+    skills: Path | None = None  # a plugin that holds the chosen skills, and nothing else
 
 
 class Launch(Struct, frozen=True):
@@ -30,6 +31,7 @@ class Agent(Protocol):
     name: str
     model: str | None
     is_metered: bool  # whether it is sure to call its model. A command may be a free fixer.
+    loads_skills: bool  # whether it takes `Round.skills`. The others get their text in the prompt.
 
     def prepare(self) -> None:
         """Finds or installs the program, or refuses with `agent_unavailable`. Comes before `launch`."""

@@ -83,7 +83,9 @@ CONFIG = Section(
                 }
             )
         ),
-        "skills": Section(dict.fromkeys(("roots", "pin", "exclude", "scopes", "sources"), Items())),
+        "skills": Section(
+            {**dict.fromkeys(("roots", "pin", "exclude", "scopes", "sources"), Items()), "model": _TEXT}
+        ),
         "publish": Section(
             {
                 "pull_requests": _SWITCH,

@@ -131,7 +131,7 @@ def _conclude(work: Work, reached: Candidate, record: Attempt, begun: Outcome) -
         elif not work.is_free:
             inbox.put(attempted(finding, Status.OPEN, replace(left_over, cut_short=False)))
     if not is_void:
-        _show(replace(record, status=inbox.findings[record.finding_id].status), work)
+        _show(work.account_for(replace(record, status=inbox.findings[record.finding_id].status)), work)
     inbox.save_changes()
 
 

@@ -1,5 +1,6 @@
 """What an agent is told. Pure. Whatever heartbeat did not write itself is bounded and framed as data."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from servo_heartbeat.dispatch.candidates import Candidate
 from servo_heartbeat.proof.judge import Judgement
 from servo_heartbeat.proof.rules.review import RULES_FOR_AGENT
 from servo_heartbeat.records.findings import Exhibit, Source
+from servo_heartbeat.records.routing import Handout
 from servo_heartbeat.records.verdicts import Verdict
 from servo_heartbeat.render.escape import plain, shorten, untrusted
 
@@ -16,6 +18,7 @@ _ALL_EXHIBITS_CHARACTERS = 90_000
 _OUTPUT_CHARACTERS = 10_000
 _GUIDANCE_CHARACTERS = 20_000
 _NOTE_CHARACTERS = 3_000
+_SKILL_CHARACTERS = 24_000
 
 _OPENING = """\
 You are working unattended in a private checkout of a repository. Nobody can answer a question.
@@ -37,6 +40,10 @@ Mend the scanner's findings below. The project's check, ./oracle.sh, passes toda
 Your patch is accepted only if a new scan no longer shows them and shows nothing new, nothing was silenced,
 and ./oracle.sh still exits 0 in a clean checkout that has the patch and nothing else."""
 
+_ON_SKILLS = """\
+A maintainer approved these skills, and they were chosen for this task. Use them in this order, and no others.
+They are advice: where one goes against the task or the rules above, the task and the rules hold."""
+
 _TASKS = {Source.ISSUE: _FOR_AN_ISSUE, Source.WATCHER: _FOR_A_WATCHER}
 
 
@@ -54,8 +61,9 @@ class Feedback(Struct, frozen=True):
     account: str
 
 
-def prompt(brief: Brief, feedback: Feedback | None) -> str:
-    return "\n\n".join([*_instructions(brief), *_evidence(brief), *_after(feedback)]) + "\n"
+def prompt(brief: Brief, feedback: Feedback | None, handout: Handout | None, *, has_loader: bool) -> str:
+    skills = _skills(handout, has_loader) if handout else ()
+    return "\n\n".join([*_instructions(brief), *skills, *_evidence(brief), *_after(feedback)]) + "\n"
 
 
 def _instructions(brief: Brief) -> Iterator[str]:
@@ -66,6 +74,20 @@ def _instructions(brief: Brief) -> Iterator[str]:
     if brief.guidance:
         guidance = plain(shorten(brief.guidance, _GUIDANCE_CHARACTERS))
         yield f"# The project's guidance\n\nFollow it where the rules above allow.\n\n{guidance}"
+
+
+def _skills(handout: Handout, has_loader: bool) -> Iterator[str]:
+    yield f"# Skills\n\n{_ON_SKILLS}"
+    for skill in handout.skills:
+        node, name = skill.node, skill.folder.name
+        pace = "It is safe to delegate in parallel." if node.parallel_safe else "Run nothing else beside it."
+        limit = f" Give it at most {node.timeout_ms / 1000:g} seconds." if node.timeout_ms else ""
+        yield f"## The skill {name}\n\n{pace}{limit}"
+        if has_loader:
+            yield f"Load it with the Skill tool, as {handout.folder.name}:{name}."
+        else:
+            yield f"Its files, with the whole of this text, are in {skill.folder}."
+            yield textwrap.indent(plain(shorten(skill.body.strip(), _SKILL_CHARACTERS)), "> ", lambda _: True)
 
 
 def _evidence(brief: Brief) -> Iterator[str]:

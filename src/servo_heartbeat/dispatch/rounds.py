@@ -10,9 +10,10 @@ from servo_heartbeat.checkout.changes import Snapshot
 from servo_heartbeat.checkout.room import Room
 from servo_heartbeat.dispatch.prompt import Brief, Feedback, prompt
 from servo_heartbeat.dispatch.shift import Bench, Shift
+from servo_heartbeat.dispatch.skills import Skills
 from servo_heartbeat.dispatch.work import Work
 from servo_heartbeat.records.refusals import Reason, Refusal
-from servo_heartbeat.records.report import Ending
+from servo_heartbeat.records.report import Attempt, Ending
 from servo_heartbeat.system.process import Finished
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ class Rounds(Work):
         super().__init__(agent.name, brief.candidate, bench, shift)
         self._brief, self._agent = brief, agent
         self._allowance = shift.budget.allowance(brief.candidate.lead.finding_id)
+        self._skills = Skills(brief, bench, shift)
         self._idle = 0
 
     @property
@@ -38,6 +40,7 @@ class Rounds(Work):
         meter = Meter(self._allowance, environment.anthropic, environment.openai, self.shift.config.prices)
         with workshop.room() as room, meter:
             start = Snapshot(room.checkout, workshop.vault)
+            self._skills.route(room)
             while True:
                 finished = self._let_agent_work(room, meter)
                 self._idle = 0 if self._judge_changes(start) else self._idle + 1
@@ -49,13 +52,20 @@ class Rounds(Work):
                             "request_refused", f"The meter refused a request: {meter.unbounded}"
                         )
                     return ending
+                self._skills.adapt(self.judgement, has_progressed=not self._idle)
+
+    def account_for(self, record: Attempt) -> Attempt:
+        return self._skills.account_for(record)
 
     def _let_agent_work(self, room: Room, meter: Meter) -> Finished:
         self.rounds += 1
         config = self.shift.config
         log.info("Round %d of %d: %s is at work", self.rounds, config.budget.max_iterations, self._agent.name)
-        text = prompt(self._brief, Feedback(self.judgement, self.account) if self.rounds > 1 else None)
-        launch = self._agent.launch(Round(text, room.home, meter.variables, room.sandbox.isolates))
+        feedback = Feedback(self.judgement, self.account) if self.rounds > 1 else None
+        handout = self._skills.hand_into(room)
+        text = prompt(self._brief, feedback, handout, has_loader=self._agent.loads_skills)
+        plugin = handout.folder if handout else None
+        launch = self._agent.launch(Round(text, room.home, meter.variables, room.sandbox.isolates, plugin))
         finished = room.run(
             launch.argv,
             variables={

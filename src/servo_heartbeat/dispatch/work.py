@@ -10,7 +10,7 @@ from servo_heartbeat.dispatch.shift import Bench, Shift
 from servo_heartbeat.proof.judge import NOTHING_CHANGED, TOO_LARGE, Judgement
 from servo_heartbeat.records.patches import Patch
 from servo_heartbeat.records.refusals import Refusal
-from servo_heartbeat.records.report import Ending, Limit
+from servo_heartbeat.records.report import Attempt, Ending, Limit
 
 _NOT_JUDGED = Judgement(Ending.INTERRUPTED, "The patch was not judged.")
 
@@ -34,6 +34,10 @@ class Work(ABC):
 
     @abstractmethod
     def do(self) -> Ending: ...
+
+    def account_for(self, record: Attempt) -> Attempt:
+        """Adds what only this kind of work knows."""
+        return record
 
     def _judge_changes(self, start: Snapshot) -> bool:
         """Whether there was anything new to judge."""

@@ -19,11 +19,12 @@ TRIAGE = ".servo/triage"
 REPORT = "report.json"
 DISCOVERY = "discovery.json"
 BASELINE = "baseline.json"
+SKILL_HISTORY = "skills.json"
 
 _Record = TypeVar("_Record")
 _LOCK = ".inbox.lock"
 _OWN_FILES = (_LOCK, ".gitignore")  # of this copy of the folder, and no part of the state
-_PER_FINDING = {"patches": ".patch", "attempts": ".json", "transcripts": ".txt"}
+_PER_FINDING = {"patches": ".patch", "attempts": ".json", "transcripts": ".txt", "traces": ".json"}
 
 
 class LockContended(Exception):
@@ -124,6 +125,10 @@ def attempt_name(finding_id: str) -> str:
 
 def transcript_name(finding_id: str) -> str:
     return _file_of(finding_id, "transcripts")
+
+
+def trace_name(finding_id: str) -> str:
+    return _file_of(finding_id, "traces")
 
 
 def _file_of(finding_id: str, folder: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from servo_heartbeat.inbox.folder import TriageFolder, attempt_name, patch_name, transcript_name
+from servo_heartbeat.inbox.folder import TriageFolder, attempt_name, patch_name, trace_name, transcript_name
 from servo_heartbeat.records.findings import Finding, Status
 
 _TRANSCRIPTS_KEPT = 20
@@ -17,6 +17,7 @@ def prune(folder: TriageFolder, findings: Iterable[Finding]) -> None:
         is_resolved = finding.status is Status.RESOLVED
         if is_resolved or rank >= _TRANSCRIPTS_KEPT:
             folder.remove(transcript_name(finding.finding_id))
+            folder.remove(trace_name(finding.finding_id))
         if is_resolved or (rank >= _UNPROVEN_PATCHES_KEPT and finding.status is not Status.PASSED):
             folder.remove(patch_name(finding.finding_id))
             folder.remove(attempt_name(finding.finding_id))

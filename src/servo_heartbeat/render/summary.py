@@ -94,6 +94,8 @@ def _facts(attempt: Attempt, *, on_this_disk: bool) -> Iterator[str]:
     if tests := attempt.tests_added:
         rest = f" and {len(tests) - _ROWS:,} more" if len(tests) > _ROWS else ""
         yield f"Tests added: {', '.join(map(code, tests[:_ROWS]))}{rest}"
+    for skill in attempt.skills:
+        yield f"Skill: {inline(words.skill_use(skill), _PROSE)}"
     yield f"Cost: {inline(words.effort(attempt))}"
     if attempt.worktree and on_this_disk:
         yield f"Worktree: {code(attempt.worktree)}"

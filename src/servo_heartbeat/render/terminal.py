@@ -112,6 +112,7 @@ def _attempt(attempt: Attempt) -> Iterator[Line]:
     yield _field("", attempt.explanation)
     yield _field("Check", words.proof(attempt))
     yield from _exact("Tests added", *attempt.tests_added)
+    yield from (_field("Skill", words.skill_use(skill)) for skill in attempt.skills)
     yield _field("Cost", words.effort(attempt))
     yield from _exact("Patch", attempt.patch)
     yield from _exact("Worktree", attempt.worktree)

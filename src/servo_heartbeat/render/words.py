@@ -4,7 +4,7 @@ import shlex
 from decimal import Decimal
 
 from servo_heartbeat.records.findings import MERGED, Finding, Hold, Source, Status
-from servo_heartbeat.records.report import Attempt, Ending, Report
+from servo_heartbeat.records.report import Attempt, Ending, Report, SkillUse
 from servo_heartbeat.records.settings import Verb
 from servo_heartbeat.records.verdicts import OracleStatus
 
@@ -59,6 +59,11 @@ _REASONS = {
     "issue_label_missing": "It lacks the label that the config requires",
     "issue_label_unconfirmed": "No one with write access is known to have labelled it since its last edit",
     "oracle_red": "The oracle is red on the base",
+    "watcher_finding": "A scanner reports it",
+    "fix_is_in_the_judge": "Its fix would change CI, a test or a protected file, so a person must make it",
+    "no_fix_released": "No released version mends it yet",
+    "not_in_repository": "It is in a file that the repository does not hold",
+    "no_longer_scanned": "The scanner now passes over its file, so it cannot be shown to be gone",
     "commit_context_only": "A recent commit, for context",
     Hold.NOT_REPRODUCED: "CI is red, but the oracle is green: it may not check what fails",
     Hold.SAME_RED_BASE: "Another attempt covers the same red base",
@@ -115,6 +120,10 @@ def proof(attempt: Attempt) -> str:
     if attempt.source is Source.ISSUE and attempt.reason is Ending.PROVEN:
         return f"{verdicts}; the new tests fail without the rest of the patch"
     return f"{verdicts}; one patch for {attempt.findings:,} findings" if attempt.findings > 1 else verdicts
+
+
+def skill_use(skill: SkillUse) -> str:
+    return f"{skill.name} {skill.version or ''}".rstrip() + f", because {skill.why}"
 
 
 def effort(attempt: Attempt) -> str:

@@ -1,0 +1,31 @@
+"""The file that `skills route --batch` reads: JSON lines."""
+
+from pathlib import Path
+
+import msgspec
+
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.system.files import decode
+
+_SHAPE = 'Write one object on each line, such as {"id": "a", "text": "the task", "exclude": ["a-skill"]}.'
+
+
+class Task(msgspec.Struct, frozen=True):
+    id: str | int | float
+    text: str
+    exclude: tuple[str, ...] | None = None
+
+
+def read_batch(path: Path) -> list[Task]:
+    try:
+        lines = decode(path.read_bytes()).split("\n")
+    except OSError as error:
+        raise Refusal(Reason.INVALID_INPUT, f"{path} cannot be read: {error.strerror}", _SHAPE) from error
+    return [_task(line, f"line {number} of {path}") for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def _task(line: str, place: str) -> Task:
+    try:
+        return msgspec.json.decode(line, type=Task)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Refusal(Reason.INVALID_INPUT, f"{place} is not a task: {error}", _SHAPE) from error

@@ -1,0 +1,132 @@
+"""YAML as people really write it in a skill's files."""
+
+import re
+from collections.abc import Iterator
+
+import yaml
+
+from servo_heartbeat.records.routing import Port
+
+# The base loaders build only text, lists and mappings, so `version: 1.10` stays as it was typed.
+_FAST_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_MOST_FOR_FAST_LOADER = 4096  # It recurses in C, where deep nesting is a crash and not an error.
+_LONGEST = 65_536
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_BARE_VALUE = re.compile(r"^([\w-]+):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+_INDENT = re.compile(r"^[ \t\xa0]+", re.MULTILINE)
+_NOTHING = ("", "~", "null", "none", "false", "no", "off")
+
+
+class Malformed(Exception):
+    """Its message says what is wrong with the file."""
+
+
+class Fields:
+    """A mapping, read by dotted path. What is absent or has another shape reads as empty."""
+
+    def __init__(self, document: object = None) -> None:
+        self._document = document
+
+    def text(self, path: str) -> str:
+        value = self._at(path)
+        if isinstance(value, list):
+            value = " ".join(item for item in value if isinstance(item, str))
+        return " ".join(value.split()) if isinstance(value, str) and value not in ("~", "null") else ""
+
+    def items(self, *paths: str) -> tuple[str, ...]:
+        found = (item.strip(" \t'\"") for path in paths for item in _items(self._at(path)))
+        return tuple(dict.fromkeys(item for item in found if item.lower() not in _NOTHING))
+
+    def flag(self, path: str) -> bool | None:
+        text = self.text(path).lower()
+        return text not in _NOTHING if text else None
+
+    def number(self, path: str) -> int | None:
+        found = re.fullmatch(r"(\d{1,12})(?:\.0*)?", re.sub(r"[_, ]", "", self.text(path)))
+        return int(found[1]) if found else None
+
+    def ports(self, path: str) -> tuple[Port, ...]:
+        value = self._at(path)
+        entries = (Fields(it if isinstance(it, dict) else {"name": it}) for it in _as_list(value))
+        return tuple(Port(it.text("name"), it.text("type"), bool(it.flag("required"))) for it in entries)
+
+    def _at(self, path: str) -> object:
+        value = self._document
+        for key in path.split("."):
+            if not isinstance(value, dict):
+                return None
+            value = value.get(key)
+        return value
+
+
+def split_front_matter(text: str) -> tuple[str, str]:
+    """The front matter and the body."""
+    if found := _FRONT_MATTER.match(text):
+        return found[1], text[found.end() :]
+    raise Malformed("there is no front matter between two lines of ---")
+
+
+def parse(text: str, first_line: int = 1) -> Fields:
+    if len(text) > _LONGEST:
+        raise Malformed("the YAML is over 64 KiB")
+    try:
+        document = _load(text)
+    except yaml.YAMLError as error:
+        try:
+            document = _load(_mended(text))
+        except yaml.YAMLError:
+            raise Malformed(_explained(error, first_line)) from error
+    if not isinstance(document, dict | None):
+        raise Malformed("the YAML is not a mapping of `key: value` lines")
+    return Fields(document)
+
+
+def _load(text: str) -> object:
+    try:
+        return yaml.load(text, _FAST_LOADER if len(text) <= _MOST_FOR_FAST_LOADER else yaml.BaseLoader)
+    except RecursionError as error:
+        raise Malformed("the YAML is nested too deeply") from error
+
+
+def _mended(text: str) -> str:
+    """Tabs become spaces, and a value that YAML trips over, such as one with a colon, becomes a block."""
+
+    def as_block(entry: re.Match[str]) -> str:
+        try:
+            _load(entry[0])
+        except yaml.YAMLError:
+            if entry[1] in ("name", "description", "when_to_use", "argument-hint", "compatibility"):
+                return f"{entry[1]}: >-\n  {' '.join(entry[2].split())}"
+        return entry[0]
+
+    spaced = _INDENT.sub(lambda indent: indent[0].replace("\xa0", " ").expandtabs(2), text)
+    return _BARE_VALUE.sub(as_block, spaced)
+
+
+def _explained(error: yaml.YAMLError, first_line: int) -> str:
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f"line {error.problem_mark.line + first_line} is not YAML: {error.problem}"
+    return f"it is not YAML: {' '.join(str(error).split())}"
+
+
+def _as_list(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def _items(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield from value.strip().removeprefix("[").removesuffix("]").split(",")
+        return
+    for item in _as_list(value):
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict):
+            entry = Fields(item)
+            if name := entry.text("name") or entry.text("id"):
+                yield from [] if entry.flag("optional") else [name]
+            else:  # a mapping of switches: {network: true, writes: false}
+                yield from (key for key, on in item.items() if _is_on(on))
+
+
+def _is_on(value: object) -> bool:
+    return value.lower() not in _NOTHING if isinstance(value, str) else bool(value)

@@ -1,0 +1,79 @@
+"""Scores a catalog against one task, by its words and, with the optional model, by its meaning."""
+
+import re
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Protocol
+
+from servo_heartbeat.records.routing import Candidate, Record
+from servo_heartbeat.skills.claims import claims_of, extended_metadata
+from servo_heartbeat.skills.intent import Intent, intent_of
+from servo_heartbeat.skills.preference import tilt
+from servo_heartbeat.skills.ranking import Index, Match, veto
+from servo_heartbeat.skills.skill import Skill
+
+_TERMS_SHOWN = 6
+_MEANING = 0.4  # brings the model's cosine to the scale of the words'
+_UNRELATED = 0.25  # the model's cosine for texts that have little in common
+
+
+class Meaning(Protocol):
+    def similarities(self, text: str) -> Mapping[str, float]:
+        """By the name of each skill."""
+
+
+class Scorer:
+    def __init__(
+        self, skills: Mapping[str, Skill], history: Mapping[str, Record], meaning: Meaning | None
+    ) -> None:
+        self.skills, self.history, self.meaning = skills, history, meaning
+        self._claims = {name: claims_of(skill) for name, skill in skills.items()}
+        self._handles = {handle for skill in skills.values() for handle in _handles(skill)}
+
+    def scores(self, task: str, absent: Collection[str]) -> "Scores":
+        present = {name: claims for name, claims in self._claims.items() if name not in absent}
+        return Scores(self, Index(present) if absent else self._index, intent_of(task, self._handles))
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(self._claims)
+
+
+class Scores:
+    def __init__(self, scorer: Scorer, index: Index, intent: Intent) -> None:
+        self.intent, self.threshold = intent, index.threshold
+        self.method = "words and meaning" if scorer.meaning else "words"
+        self._scorer, self._index, self._query = scorer, index, index.query(intent.weights)
+        self._similar = scorer.meaning.similarities(intent.text) if scorer.meaning else {}
+        self._matches = {name: index.match(self._query, claims) for name, claims in index.claims.items()}
+
+    def ranked(self) -> list[Candidate]:
+        candidates = (self._candidate(name, match) for name, match in self._matches.items())
+        return sorted((it for it in candidates if it.fit > 0), key=lambda it: (-it.score, it.name))
+
+    def look_closer(self, skill: Skill) -> None:
+        if extended := extended_metadata(skill):
+            closer = self._index.match(self._query, claims_of(skill, extended))
+            self._matches[skill.name] = max(self._matches[skill.name], closer, key=lambda it: it.fit)
+
+    def added_by(self, name: str, chosen: Collection[str]) -> Match:
+        """Its fit to the part of the task that the chosen skills leave."""
+        covered = {term for other in chosen for term in self._matches[other].terms}
+        return self._index.match(self._query.without(covered), self._index.claims[name])
+
+    def _candidate(self, name: str, match: Match) -> Candidate:
+        fit = match.fit
+        if self._similar:
+            by_meaning = _MEANING * (self._similar[name] - _UNRELATED)
+            fit += by_meaning * veto(self._query, self._index.claims[name])
+        factor = tilt(
+            self._scorer.skills[name], self._query.weights, self._scorer.history.get(name, Record())
+        )
+        return Candidate(name, round(fit * factor, 4), round(fit, 4), match.terms[:_TERMS_SHOWN])
+
+
+def _handles(skill: Skill) -> list[str]:
+    """A plain word, or one that the description itself uses (pre-commit), is a topic and not only a name."""
+    name = skill.name.lower()
+    is_topic = not re.search("[-_]", name) or name in skill.description.lower()
+    return [f"{sigil}{name}" for sigil in ("$", "/", "@", *([] if is_topic else [""]))]

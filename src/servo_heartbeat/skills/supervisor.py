@@ -1,0 +1,122 @@
+"""The skills of one attempt, round by round, within the limits. The proof judges; this only adapts."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from servo_heartbeat.records.report import Attempt, Ending
+from servo_heartbeat.records.routing import (
+    EndState,
+    Envelope,
+    Handout,
+    Loaded,
+    Node,
+    Producer,
+    Provenance,
+    Quality,
+    Record,
+    Rejection,
+    Route,
+    Trace,
+    Usage,
+)
+from servo_heartbeat.skills.loading import load
+from servo_heartbeat.skills.router import Router
+from servo_heartbeat.skills.sequence import MOST_PER_DECISION, Bounds
+
+_MOST_PER_ATTEMPT = 5
+_MOST_REROUTES = 1
+_PASSES_WITHOUT_PROGRESS = 2
+_CUT_SHORT = (Ending.BUDGET_EXHAUSTED, Ending.INTERRUPTED, Ending.ENVIRONMENT_FAULT)
+
+
+class Supervisor:
+    def __init__(self, router: Router, task: str, pins: Sequence[str]) -> None:
+        self.routes: list[Route] = [router.route(task, pins, Bounds())]
+        self.refused: dict[str, Rejection] = {}
+        self._router, self._catalog = router, router.gate.catalog
+        self._rounds: dict[str, list[int]] = {}  # in which each skill was given
+        self._round = self._idle = 0
+
+    @property
+    def used(self) -> list[Node]:
+        return [node for node in self._chosen if node.name in self._rounds]
+
+    def next_round(self, new_folder: Path) -> Handout:
+        """Writes out the skills that the next round may have."""
+        self._round += 1
+        folder = new_folder / "heartbeat"  # A loader names the skills after it.
+        loaded: list[Loaded] = []
+        for node in filter(self._is_due, self._chosen):
+            skill = self._catalog.skills[node.name]
+            files = self._router.gate.admit(skill)
+            if isinstance(files, Rejection):
+                self.refused[node.name] = files
+            else:
+                loaded.append(load(skill, node, files, folder / "skills"))
+                self._rounds.setdefault(node.name, []).append(self._round)
+        return Handout(folder, tuple(loaded))
+
+    def adapt(self, unmet: str | None) -> None:
+        """After a failed round. `unmet` is what the proof still wants, or None if nothing changed."""
+        self._idle = 0 if unmet else self._idle + 1
+        if unmet and len(self.routes) <= _MOST_REROUTES:
+            bounds = Bounds(
+                most=min(MOST_PER_DECISION, _MOST_PER_ATTEMPT - len(self._chosen)),
+                absent=set(self.refused),
+                used=[self._catalog.skills[node.name] for node in self.used],
+                scopes={scope for node in self._chosen for scope in node.scopes},
+            )
+            self.routes.append(self._router.route(unmet, (), bounds))
+
+    def trace(self, attempt: Attempt, run_id: str) -> Trace:
+        state = self._end_state(attempt)
+        tokens = (self._catalog.skills[name].execution.tokens * len(it) for name, it in self._rounds.items())
+        return Trace(
+            finding_id=attempt.finding_id,
+            run_id=run_id,
+            routes=tuple(self.routes),
+            refused_on_loading=tuple(self.refused.values()),
+            problems=tuple(self._catalog.problems),
+            results=tuple(self._envelope(node, attempt, state, run_id) for node in self.used),
+            usage=Usage(attempt.rounds, float(attempt.cost_usd), sum(tokens)),
+            end_state=state,
+        )
+
+    def history_after(self, attempt: Attempt, history: Mapping[str, Record]) -> dict[str, Record]:
+        """An attempt that was cut short says nothing of its skills."""
+        after = dict(history)
+        for node in () if attempt.reason in _CUT_SHORT else self.used:
+            old = after.get(node.name, Record())
+            after[node.name] = Record(old.attempts + 1, old.proven + (attempt.reason is Ending.PROVEN))
+        return after
+
+    @property
+    def _chosen(self) -> list[Node]:
+        return [node for route in self.routes for node in route.selected]
+
+    def _is_due(self, node: Node) -> bool:
+        if self._idle >= _PASSES_WITHOUT_PROGRESS or self.refused.keys() & {node.name, *node.after}:
+            return False
+        return node.max_retries is None or len(self._rounds.get(node.name, ())) <= node.max_retries
+
+    def _end_state(self, attempt: Attempt) -> EndState:
+        if attempt.reason is Ending.PROVEN:
+            return EndState.COMPLETE
+        if attempt.reason in _CUT_SHORT or self.refused:
+            return EndState.BLOCKED
+        if attempt.reason in (Ending.TAMPERED, Ending.REJECTED):
+            return EndState.FAILED
+        if any(route.gap for route in self.routes):
+            return EndState.CAPABILITY_GAP
+        return EndState.PARTIALLY_COMPLETE if attempt.patch else EndState.FAILED
+
+    def _envelope(self, node: Node, attempt: Attempt, state: EndState, run_id: str) -> Envelope:
+        refusal = self.refused.get(node.name)
+        return Envelope(
+            producer=Producer(self._catalog.skills[node.name].id, node.version, run_id),
+            status=state,
+            data=attempt.account,
+            provenance=Provenance(attempt.base_commit, node.digest, tuple(self._rounds[node.name])),
+            warnings=(f"It was withdrawn: {refusal.detail}.",) if refusal else (),
+            quality=Quality(attempt.reason is Ending.PROVEN, attempt.explanation),
+        )

@@ -1,0 +1,85 @@
+"""The project's skills on disk and in a commit. Both become a `Tree`, so that one reader serves both."""
+
+import os
+import posixpath
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
+
+from servo_heartbeat.records.patches import Blob, Mode
+from servo_heartbeat.skills.places import LOCK, Tree, roots_of
+from servo_heartbeat.system.git import Git, nul_separated
+
+_LINKS_IN_A_ROW = 8
+
+
+def working_tree(target: Path, configured: Sequence[str], home: Path) -> tuple[Tree, str | None]:
+    """Also says why a beat would not see the same, if it would not."""
+    top = Git(target).ask("rev-parse", "--show-toplevel")
+    if top is None:
+        return Tree(target, target), "This is no git repository. A beat reads skills from a commit."
+    roots = [root.path for root in roots_of(target, Path(top), configured, home) if root.in_project]
+    places = [os.path.realpath(path) for path in (*roots, target / LOCK) if os.path.lexists(path)]
+    if not (places := [place for place in places if Path(place).is_relative_to(top)]):
+        return Tree(Path(top), target), None
+    asked = ("status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all")
+    status = Git(Path(top), GIT_LITERAL_PATHSPECS="1").ask(*asked, "--", *places) or ""
+    states = {f"{top}/{line[3:]}".rstrip("/"): line[:2] for line in nul_separated(os.fsencode(status))}
+    ignored = frozenset(path for path, state in states.items() if state == "!!")
+    unseen = [path for path in states if path not in ignored or _hides_a_skill(path, places)]
+    return Tree(Path(top), target, ignored), _uncommitted(unseen, target)
+
+
+def _hides_a_skill(ignored: str, places: Iterable[str]) -> bool:
+    return Path(ignored, "SKILL.md").exists() or any(Path(it).is_relative_to(ignored) for it in places)
+
+
+def _uncommitted(paths: Sequence[str], target: Path) -> str | None:
+    if not paths:
+        return None
+    more = f" and {len(paths) - 1:,} more" if paths[1:] else ""
+    first = os.path.relpath(paths[0], target)
+    return f"Not committed yet: {first}{more}. A beat reads skills and their lock from the base commit."
+
+
+def write_out(
+    wanted: Iterable[str], paths: Collection[str], read: Callable[[list[str]], list[Blob | None]], top: Path
+) -> None:
+    """Writes a commit's files under the `wanted` paths into `top`, with what their links lead to."""
+    links: dict[str, str] = {}
+    written: set[str] = set()
+    for _ in range(_LINKS_IN_A_ROW):
+        wanted = {_through(links, path) for path in wanted}
+        batch = [path for path in touching(wanted, paths) if path not in written]
+        if not batch:
+            break
+        written.update(batch)
+        for path, blob in zip(batch, read(batch), strict=True):
+            if blob and blob.mode is Mode.SYMLINK:
+                links[path] = os.fsdecode(blob.content)
+                wanted.add(path)
+            elif blob and blob.mode is not Mode.SUBMODULE:
+                _place(top, path).write_bytes(blob.content)
+                (top / path).chmod(0o755 if blob.mode is Mode.EXECUTABLE else 0o644)
+    places = {path: _place(top, path) for path in links}
+    for path, place in places.items():  # last, so that nothing is written through one
+        place.symlink_to(links[path])
+
+
+def touching(wanted: Collection[str], paths: Collection[str]) -> list[str]:
+    """The paths at or under a wanted one, and those above it, which can only be links."""
+    folders = tuple("" if path == "." else f"{path}/" for path in wanted)
+    above = {str(parent) for path in wanted for parent in Path(path).parents}
+    return [path for path in paths if f"{path}/".startswith(folders) or path in above]
+
+
+def _through(links: dict[str, str], path: str) -> str:
+    for link, destination in links.items():
+        if f"{path}/".startswith(f"{link}/"):
+            beside = posixpath.dirname(link)
+            return posixpath.normpath(posixpath.join(beside, destination) + path.removeprefix(link))
+    return path
+
+
+def _place(top: Path, path: str) -> Path:
+    (top / path).parent.mkdir(parents=True, exist_ok=True)
+    return top / path
