@@ -3,6 +3,7 @@
 import logging
 
 from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.system.files import is_disk_full
 from servo_heartbeat.system.signals import Interrupted, ignore_signals
 
 log = logging.getLogger(__name__)
@@ -14,5 +15,8 @@ def as_refusal(error: Exception | Interrupted) -> Refusal:
         return error
     if isinstance(error, Interrupted):
         return Refusal(Reason.INTERRUPTED, f"{error} ended the pass")
+    if is_disk_full(str(error)):
+        mend = "Free some space, in the target and in the temp folder (TMPDIR), and run again."
+        return Refusal(Reason.TRIAGE_DIR_UNWRITABLE, f"the disk is full: {error}", mend)
     log.error("Unexpected error", exc_info=error)
     return Refusal(Reason.INTERNAL_ERROR, f"{type(error).__name__}: {error}")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from servo_heartbeat.checkout.base import Base
 from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.system.files import check_free_space
 from servo_heartbeat.system.process import Finished
 from servo_heartbeat.system.sandbox.protocol import Job, Sandbox
 
@@ -51,6 +52,8 @@ class Room:
                 stop=stop,
             )
         )
+        if finished.code:
+            check_free_space(self.folder.parent)  # A full disk would pass for a red oracle.
         # Here, before anything cuts or wraps the text and so leaves half of a secret.
         return replace(finished, output=self.secrets.redact(finished.output))
 

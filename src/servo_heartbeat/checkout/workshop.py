@@ -22,10 +22,11 @@ from servo_heartbeat.checkout.vault import Vault
 from servo_heartbeat.records.patches import Patch
 from servo_heartbeat.records.report import Report
 from servo_heartbeat.records.settings import Config, Environment
-from servo_heartbeat.system.files import remove_tree, write_atomically
-from servo_heartbeat.system.process import Finished, copy_tree
+from servo_heartbeat.system.files import check_free_space, remove_tree, write_atomically
+from servo_heartbeat.system.process import Finished, ToolError, copy_tree
 from servo_heartbeat.system.sandbox.choice import open_sandbox
 from servo_heartbeat.system.sandbox.variables import child_variables
+from servo_heartbeat.system.scratch import SCRATCH_PREFIX, scratch_folder
 from servo_heartbeat.system.signals import Interrupted
 
 log = logging.getLogger(__name__)
@@ -106,7 +107,11 @@ class Workshop(ExitStack):
     @cached_property
     def _prepared(self) -> _Prepared:
         room, store = self._empty_room()
-        clone(self.base.top, self.base.commit, room.checkout)
+        try:
+            clone(self.base.top, self.base.commit, room.checkout)
+        except ToolError:
+            check_free_space(room.folder)
+            raise
         copy_tree(room.checkout / ".git", store / "vault")
         for path, content in self._extra.items():
             write_atomically(room.project / path, content)
@@ -130,12 +135,12 @@ class Workshop(ExitStack):
         """A cancelled job has seconds to save its state, and a large node_modules takes them all."""
         if self._environment.runner and isinstance(sys.exception(), Interrupted):
             with suppress(OSError):
-                folder.rename(tempfile.mkdtemp(prefix="heartbeat-left-", dir=folder.parent))
+                folder.rename(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=folder.parent))
         else:
             remove_tree(folder)
 
     def _empty_room(self) -> tuple[Room, Path]:
-        scratch = Path(tempfile.mkdtemp(prefix="heartbeat-")).resolve()
+        scratch = self.enter_context(scratch_folder())
         self.callback(self._remove, scratch)
         scratch.chmod(0o711)
         repository = (self.base.top, self.base.git_dir)

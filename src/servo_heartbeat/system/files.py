@@ -7,6 +7,7 @@ import shutil
 import stat
 from pathlib import Path
 
+_LEAST_FREE_BYTES = 2**20
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -74,3 +75,14 @@ def make_self_ignoring(folder: Path, within: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / ".gitignore").is_file():
         write_atomically(folder / ".gitignore", b"*\n")
+
+
+def check_free_space(folder: Path) -> None:
+    """After a child has failed, in words of its own that may not name the cause."""
+    if folder.is_dir() and shutil.disk_usage(folder).free < _LEAST_FREE_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+
+
+def is_disk_full(said: str) -> bool:
+    """By the words of an error, as one from git or another child has no number."""
+    return any(os.strerror(number) in said for number in (errno.ENOSPC, errno.EDQUOT))

@@ -1,0 +1,41 @@
+"""Runs beats that are killed at a chosen point. Each is a fork, so none pays for Python's start.
+
+It reads a line `POINT FOLDER ARGUMENT...` and answers `EXIT_CODE POINTS_PASSED`. A point is the moment before
+heartbeat opens a file to write, renames or removes one, starts a child or connects. Point 0 kills nothing.
+"""
+
+import itertools
+import mmap
+import os
+import signal
+import sys
+
+import servo_heartbeat.cli.beats
+import servo_heartbeat.dispatch.on_the_base  # noqa: F401
+from servo_heartbeat.cli.main import run
+
+EFFECTS = {"os.rename", "os.remove", "os.mkdir", "subprocess.Popen", "socket.connect", "fcntl.flock"}
+
+
+def beat(fatal, folder, arguments, passed):
+    points = itertools.count(1)
+
+    def watch(event, details):
+        if event in EFFECTS or (event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)):
+            passed[:] = b"%8d" % (point := next(points))
+            if point == fatal:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    os.chdir(folder)
+    os.dup2(2, 1)
+    sys.addaudithook(watch)
+    os._exit(run(arguments))
+
+
+if __name__ == "__main__":
+    shared = mmap.mmap(-1, 8)
+    for line in sys.stdin:
+        point, where, *words = line.split()
+        if not (pid := os.fork()):
+            beat(int(point), where, words, shared)
+        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), int(shared[:]), flush=True)
