@@ -1,0 +1,37 @@
+"""`watch emit --beads`: one watcher's findings go to Beads, and a failure to a health alert."""
+
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.records.clock import now
+from servo_heartbeat.records.findings import Evidence, Reading, Sighting, Source, digest
+from servo_heartbeat.records.settings import Config, Environment
+from servo_heartbeat.trackers.beads import Beads
+from servo_heartbeat.trackers.sync import TRACKER_DOWN, Filing, Synced, sync
+
+_ALERT = digest("health", TRACKER_DOWN, "beads")
+
+
+def emit_to_beads(
+    inbox: Inbox, watcher: str, config: Config, environment: Environment, *, was_read_whole: bool
+) -> Synced:
+    filing = Filing(
+        findings=inbox.findings,
+        may_file=lambda finding: finding.evidence.watcher == watcher,
+        wholly_read=frozenset([watcher] if was_read_whole and not inbox.damage else []),
+        beat=digest(now()),
+        most=config.publish.max_issues,
+    )
+    synced = sync(Beads(inbox.folder.target, environment), filing)
+    inbox.take_in(Reading(Source.HEALTH, tuple(map(_alert, synced.faults[:1])), scope=frozenset([_ALERT])))
+    return synced
+
+
+def _alert(fault: str) -> Sighting:
+    return Sighting(
+        finding_id=_ALERT,
+        title="Beads cannot be kept up to date",
+        detail=f"{fault} Nothing is lost: the next `watch emit --beads` catches up.",
+        evidence=Evidence(),
+        actionable=False,
+        actionable_reason=TRACKER_DOWN,
+        priority=3,
+    )
