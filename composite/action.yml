@@ -8,6 +8,7 @@ inputs:
     description: >-
       `run` discovers, then works on what it found. `discover` only triages, and needs no key and no oracle.
       `dispatch` works on the findings already in the inbox.
+      `publish` turns the results in .servo/triage into pull requests and issues. Give it a job of its own.
     default: run
   target:
     description: The repository's folder, relative to the workspace.
@@ -36,7 +37,7 @@ inputs:
   reopen:
     description: Ids of findings to put back in the queue, separated by commas or spaces.
   dry-run:
-    description: Say what would be attempted, and spend nothing.
+    description: Say what would be attempted or published, and do neither.
     default: "false"
   agent:
     description: >-
@@ -46,7 +47,9 @@ inputs:
     description: >-
       The model that the agent uses. Unset, `agent.model` of .servo/heartbeat.yml, or else heartbeat's choice for that agent.
   github-token:
-    description: Reads CI runs, issues and artifacts. It needs `read` on contents, actions, issues and pull-requests.
+    description: >-
+      Reads CI runs, issues and artifacts. It needs `read` on contents, actions, issues and pull-requests.
+      Under `publish` it needs `write` on contents, issues and pull-requests.
     default: ${{ github.token }}
   anthropic-api-key:
     description: The key that pays for Claude Code. Pass it from a secret. The agent itself never holds it.
@@ -112,7 +115,7 @@ runs:
       run: bash "$GITHUB_ACTION_PATH/install.sh"
 
     - name: Set up the sandbox
-      if: inputs.mode != 'discover'
+      if: inputs.mode != 'discover' && inputs.mode != 'publish'
       shell: bash
       run: bash "$GITHUB_ACTION_PATH/bubblewrap.sh"
 

@@ -1,4 +1,4 @@
-# One beat as a job to call. workflows/reusable.yml calls it, and docs/action.md describes every input.
+# One beat as a job to call, and a second job to publish it. docs/action.md describes every input.
 name: Heartbeat
 
 on:
@@ -24,6 +24,10 @@ on:
       prepare:
         description: A bash script that installs any other toolchain. It runs before the beat, outside the sandbox.
         type: string
+      publish:
+        description: Turn the results into pull requests and issues, in a second job. The caller must grant it the rights.
+        type: boolean
+        default: false
 
       # The action's own inputs. All are strings, so that an empty one is unset, and not 0 or an error.
       mode: { type: string }
@@ -48,6 +52,8 @@ on:
     secrets:
       github-token:
         description: Needed only to read another `repository`. Unset, the job's own token.
+      publish-token:
+        description: A personal access token that only the publishing job gets. Unset, that job's own token.
       anthropic-api-key:
         description: The key that pays for Claude Code.
       openai-api-key:
@@ -160,3 +166,42 @@ jobs:
           github-token: ${{ secrets.github-token || github.token }}
           anthropic-api-key: ${{ secrets.anthropic-api-key }}
           openai-api-key: ${{ secrets.openai-api-key }}
+
+  # It takes the caller's permissions. Were it to ask for its own, GitHub would demand them even when it is skipped.
+  publish: # zizmor: ignore[excessive-permissions]
+    name: Publish
+    needs: beat
+    # Also after a refusal, which the owner is to be told of.
+    if: ${{ !cancelled() && inputs.publish && needs.beat.outputs.artifact-id }}
+    runs-on: ${{ inputs.runs-on }}
+    timeout-minutes: 15
+    concurrency:
+      group: servo-heartbeat-publish/${{ inputs.repository || github.repository }}
+      cancel-in-progress: false
+    steps:
+      # For the config and CODEOWNERS. Nothing in it is run.
+      - if: ${{ !inputs.repository }}
+        uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          persist-credentials: false
+      - if: inputs.repository
+        uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
+        with:
+          repository: ${{ inputs.repository }}
+          token: ${{ secrets.publish-token || github.token }}
+          persist-credentials: false
+
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          artifact-ids: ${{ needs.beat.outputs.artifact-id }}
+          path: ${{ inputs.target || '.' }}/.servo/triage
+
+      - name: Publish
+        uses: servo/heartbeat/composite@v1 # zizmor: ignore[unpinned-uses] each release pins it to a commit
+        with:
+          mode: publish
+          target: ${{ inputs.target }}
+          repository: ${{ inputs.repository }}
+          dry-run: ${{ inputs.dry-run }}
+          fail-on-refusal: ${{ inputs.fail-on-refusal }}
+          github-token: ${{ secrets.publish-token || github.token }}

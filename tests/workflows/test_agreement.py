@@ -14,6 +14,7 @@ INPUTS, OUTPUTS = DOCKER["inputs"], DOCKER["outputs"]
 CALL, JOB = REUSABLE["on"]["workflow_call"], REUSABLE["jobs"]["beat"]
 TO_COPY = sorted(f"workflows/{path.name}" for path in (PROJECT / "workflows").iterdir())
 READ_ONLY = dict.fromkeys(["actions", "contents", "issues", "pull-requests"], "read")
+TO_PUBLISH = dict.fromkeys(READ_ONLY, "write") | {"actions": "read"}
 
 
 def expression(text):
@@ -44,7 +45,7 @@ def test_the_reusable_workflow_passes_every_input_in_and_every_output_out():
     passed = {name: expression(f"{'secrets' if name in KEYS else 'inputs'}.{name}") for name in INPUTS}
     passed["github-token"] = expression("secrets.github-token || github.token")
     assert JOB["steps"][-1]["with"] == passed
-    assert CALL["secrets"].keys() == set(KEYS)
+    assert CALL["secrets"].keys() == {*KEYS, "publish-token"}
     assert all(CALL["inputs"][name] == {"type": "string"} for name in INPUTS.keys() - KEYS)
     assert JOB["outputs"] == {name: expression(f"steps.beat.outputs.{name}") for name in OUTPUTS}
     assert CALL["outputs"] == {name: {"value": expression(f"jobs.beat.outputs.{name}")} for name in OUTPUTS}
@@ -52,12 +53,21 @@ def test_the_reusable_workflow_passes_every_input_in_and_every_output_out():
 
 def test_the_docs_list_every_input_with_its_default_and_every_output():
     def defaults(inputs):
-        return {name: f"`{it['default']}`" if "default" in it else "" for name, it in inputs.items()}
+        return {name: f"`{it['default']}`".lower() if "default" in it else "" for name, it in inputs.items()}
 
     assert documented("Inputs") == defaults(INPUTS)
     assert documented("Outputs").keys() == OUTPUTS.keys()
     own = {name: it for name, it in CALL["inputs"].items() if name not in INPUTS}
     assert documented("The reusable workflow") == defaults(own)
+
+
+def test_publishing_is_opt_in_and_its_job_has_no_model_key_and_runs_no_script():
+    job = REUSABLE["jobs"]["publish"]
+    assert (CALL["inputs"]["publish"]["default"], "inputs.publish" in job["if"]) == (False, True)
+    assert "permissions" not in job.keys() | REUSABLE.keys()
+    assert ("api-key" in str(job), "publish-token" in str(JOB)) == (False, False)
+    assert all("uses" in step for step in job["steps"])
+    assert job["steps"][-1]["with"].keys() <= INPUTS.keys()
 
 
 def test_the_form_passes_each_field_on():
@@ -72,7 +82,8 @@ def test_the_form_passes_each_field_on():
 def test_a_beat_only_reads_keeps_no_git_credentials_and_gets_only_inputs_that_exist(path):
     workflow = load(path)
     job = next(iter(workflow["jobs"].values()))
-    assert job.get("permissions", workflow.get("permissions")) == READ_ONLY
+    publishes = "publish" in job.get("with", {})  # The reusable workflow's beat gives the rights up again.
+    assert job.get("permissions", workflow.get("permissions")) == (TO_PUBLISH if publishes else READ_ONLY)
     for call in job.get("steps", [job]):
         if call.get("uses", "").startswith("actions/checkout@"):
             assert call["with"]["persist-credentials"] is False

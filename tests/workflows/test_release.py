@@ -52,8 +52,9 @@ def test_a_release_pins_the_image_and_the_composite_and_leaves_the_branch_alone(
         yaml.safe_load(on_remote(project, "show", f"v1:{it}")) for it in ("action.yml", WORKFLOW)
     )
     assert action["runs"]["image"] == f"docker://{IMAGE}"
-    assert workflow["jobs"]["beat"]["steps"][-1]["uses"] == f"servo/heartbeat/composite@{source}"
-    assert on_remote(project, "diff", "--numstat", source, "v1.2.3") == f"1\t1\t{WORKFLOW}\n1\t1\taction.yml"
+    uses = {job["steps"][-1]["uses"] for job in workflow["jobs"].values()}
+    assert uses == {f"servo/heartbeat/composite@{source}"}
+    assert on_remote(project, "diff", "--numstat", source, "v1.2.3") == f"2\t2\t{WORKFLOW}\n1\t1\taction.yml"
     assert on_remote(project, "for-each-ref", "--format=%(refname:short)").split() == ["v1", "v1.2.3"]
     assert project.git("rev-parse", "main") == source
 
