@@ -110,9 +110,10 @@ def test_a_beat_killed_at_any_of_two_hundred_points_leaves_a_state_that_the_next
 @pytest.mark.parametrize("full", [".servo/triage", "../temp"], ids=["state", "temp"])
 def test_a_disk_that_fills_up_is_exit_0_or_2_and_loses_nothing(project, provider, variables, tmp_path, full):
     """The folder is a real file system, with a little more room each time."""
-    used = len((project.triage / "inbox.jsonl").read_bytes()) // 1024 + 4 if full != "../temp" else 0
+    used = (project.triage / "inbox.jsonl").stat().st_size // 1024 + 4 if full != "../temp" else 0
     script = (
-        'cp -a "$1" ../before && mount -t tmpfs -o "size=$2k" tmpfs "$1" && cp -a ../before/. "$1" || exit 99\n'
+        'cp -a "$1" ../before && mount -t tmpfs -o "size=$2k" tmpfs "$1" &&\n'
+        'cp -a ../before/. "$1" || exit 99\n'
         'PATH=$4 "$3" run --json; code=$?; cp -a "$1" ../after; exit $code'
     )
     reasons = set()

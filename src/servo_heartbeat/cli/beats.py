@@ -36,7 +36,7 @@ dispatch = run
 def demo(arguments: Namespace, screen: Screen) -> int:
     sample = make_sample(arguments.folder)
     screen.tell(
-        f"Made a small shop with a bug in {sample}.\nIts agent is `ruff check --fix`, which is free.\n"
+        f"Made a small shop with a bug in {sample}.\nRuff watches it, and fixes for free what it can.\n"
     )
     result = beat(
         Call(verb=Verb.RUN, target=sample), without_accounts(read_environment(screen.secrets)), Disk()

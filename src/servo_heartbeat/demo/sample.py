@@ -1,6 +1,5 @@
-"""The sample: a shop whose coupon never matches, an oracle that shows it, and ruff as the agent."""
+"""The sample: a shop whose coupon never matches, an oracle that shows it, and ruff as watcher and fixer."""
 
-import json
 import shlex
 import sys
 import tempfile
@@ -34,18 +33,22 @@ class Total(unittest.TestCase):
     def test_a_coupon_takes_a_tenth_off(self):
         self.assertEqual(total([300, 700], "tenoff"), 900)
 """,
+    "receipt.py": """\
+import datetime
+from decimal import Decimal
+
+
+def line(name, cents):
+    return f"{name}: {Decimal(cents) / 100}"
+""",
     "ruff.toml": 'lint.select = ["F"]\n',
     "oracle.sh": f"""\
 #!/bin/sh
 python={shlex.quote(sys.executable)}
-"$python" -m unittest && "$python" -m ruff check
+"$python" -m unittest
 """,
-    ".servo/install.json": '{"installed_tier": "tier-0", "components": ["unittest", "ruff"]}\n',
-    ".servo/heartbeat.yml": f"""\
-agent:
-  kind: command
-  command: {json.dumps([sys.executable, "-m", "ruff", "check", "--fix"], ensure_ascii=False)}
-""",
+    ".servo/install.json": '{"installed_tier": "tier-0", "components": ["unittest"]}\n',
+    ".servo/heartbeat.yml": "watchers:\n  lint: {pack: ruff}\n",
 }
 
 

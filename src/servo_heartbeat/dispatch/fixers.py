@@ -46,11 +46,11 @@ class Fixers(Work):
 
     def do(self) -> Ending:
         workshop, self.rounds = self.bench.workshop, 1
+        log.info("Running the free fixer")
         with workshop.room() as room:
             start = Snapshot(room.checkout, workshop.vault)
             for argv in self._commands:
-                shown = one_line(shlex.join(argv))
-                log.info("Running %s", shown)
+                shown = one_line(shlex.join(argv), _ACCOUNT_CHARACTERS)
                 finished = room.run(argv, reads=[Path(argv[0])], timeout=self.shift.config.agent.timeout)
                 self.account = finished.output.strip()[-_ACCOUNT_CHARACTERS:]
                 self.transcript.append(f"=== {shown} exited {finished.code}\n{finished.output}")

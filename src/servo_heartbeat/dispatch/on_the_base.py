@@ -10,7 +10,7 @@ from servo_heartbeat.dispatch.turns import Turns
 from servo_heartbeat.oracle.contract import oracle_of
 from servo_heartbeat.proof.judge import Judge
 from servo_heartbeat.records.findings import Finding, Hold, Source
-from servo_heartbeat.records.lifecycle import queue, released
+from servo_heartbeat.records.lifecycle import released
 from servo_heartbeat.records.proposals import heeded
 from servo_heartbeat.records.verdicts import Verdict
 from servo_heartbeat.render.words import why
@@ -26,6 +26,7 @@ def work_on(workshop: Workshop, chosen: str | None, shift: Shift) -> None:
         _hold(bench, shift)
         _work_through(_plan(chosen, bench.before, shift), bench, shift)
         _hold(bench, shift)
+        _note_who_waits(bench, shift)
 
 
 def _weigh_base(workshop: Workshop, shift: Shift) -> Bench | None:
@@ -53,14 +54,9 @@ def _hold(bench: Bench, shift: Shift) -> None:
 
 
 def _plan(chosen: str | None, verdict: Verdict | None, shift: Shift) -> list[Candidate]:
-    findings, report = list(shift.inbox.findings.values()), shift.report
+    findings = list(shift.inbox.findings.values())
     if chosen:
         findings = [_asked_for(finding, shift) for finding in findings if finding.finding_id == chosen]
-    waiting = sum(finding.source in (Source.ISSUE, Source.WATCHER) for finding in queue(findings))
-    if waiting and verdict and not verdict.is_green:
-        report.note(
-            "issues_wait", f"The base is red, so no other patch can be proven. Findings that wait: {waiting}."
-        )
     planned = plan(findings, verdict)
     _announce(planned, shift)
     return planned
@@ -84,3 +80,11 @@ def _work_through(planned: list[Candidate], bench: Bench, shift: Shift) -> None:
     turns = Turns(bench, shift)
     turns.take(planned)
     _announce([it for it in planned if it.lead.finding_id not in turns.denied], shift)
+
+
+def _note_who_waits(bench: Bench, shift: Shift) -> None:
+    others = (Source.ISSUE, Source.WATCHER)
+    waiting = sum(it.is_candidate and it.source in others for it in shift.inbox.findings.values())
+    if waiting and not bench.before.is_green:
+        text = f"The base is red, so no other patch can be proven. Findings that wait: {waiting}."
+        shift.report.note("issues_wait", text)

@@ -19,7 +19,7 @@ from servo_heartbeat.records.verdicts import Verdict
 
 if TYPE_CHECKING:
     from servo_heartbeat.proof.judge import Judge
-    from servo_heartbeat.watchers.registry import Watcher
+    from servo_heartbeat.watchers.watcher import Watcher
 
 
 class Shift(Struct, dict=True):

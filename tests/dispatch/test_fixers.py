@@ -1,0 +1,134 @@
+"""Watchers' findings in dispatch, with the real ruff."""
+
+import pytest
+
+from tests.standins.provider import ProviderStandIn
+from tests.support.project import CALCULATOR, MEND, MENDED, Project
+
+UNUSED = {f"unused_{number}.py": "import os\nimport sys\nimport json\n" for number in range(100)}
+UNDEFINED = {"typo.py": "def hello():\n    return greting\n"}
+MEND_TYPO = "sed -i 's/greting/\"hello\"/' typo.py"
+
+
+@pytest.fixture
+def watched(tmp_path):
+    def make(files, watcher=None, **config):
+        project = Project(
+            tmp_path / "project", CALCULATOR | {"calc.py": MENDED, "ruff.toml": 'lint.select = ["F"]\n'}
+        )
+        project.write(files).configure(
+            watchers={"lint": {"pack": "ruff", **(watcher or {})}}, **config
+        ).commit()
+        return project
+
+    return make
+
+
+def statuses(project):
+    return sorted(finding["status"] for finding in project.findings("watcher"))
+
+
+def test_three_hundred_findings_of_one_rule_are_one_free_patch_before_any_model(watched):
+    project = watched(UNUSED, agent={"kind": "claude"})
+
+    with ProviderStandIn([]) as provider:
+        done = project.run("run", env=provider.environment())
+
+    assert (done.attempt["status"], done.attempt["findings"], done.json["spent_usd"]) == ("passed", 300, 0)
+    assert (statuses(project), provider.requests) == (["passed"] * 300, [])
+    assert (project.triage / "report.md").read_text().count("git apply") == 1
+    assert project.run("run").json["attempts"] == []
+
+    project.git("apply", done.attempt["patch"])
+    project.commit()
+    assert (project.run("run").json["attempts"], statuses(project)) == ([], ["resolved"] * 300)
+
+
+def test_a_word_on_the_lead_is_a_word_on_its_group(watched):
+    project = watched({"one.py": "import os\nimport sys\n"})
+    lead = project.run("run").attempt["finding_id"]
+    member = next(it["finding_id"] for it in project.findings("watcher") if it["finding_id"] != lead)
+
+    assert "-import os" in project.run("show", member).json["diff"]
+    project.run("skip", lead)
+    assert statuses(project) == ["skipped"] * 2
+
+
+def test_a_groups_patch_is_proven_again_on_a_new_base_or_made_anew(watched):
+    project = watched({"one.py": "import os\n", "two.py": "import sys\n"})
+    project.run("run")
+    project.commit()
+    assert (project.run("run").json["attempts"], statuses(project)) == ([], ["passed"] * 2)
+
+    project.write({"one.py": ""}).commit()
+    done = project.run("run")
+
+    assert statuses(project) == ["passed", "resolved"]
+    assert project.git("apply", "--numstat", done.attempt["patch"]) == "0\t1\ttwo.py"
+
+
+def test_on_a_red_base_the_fixer_goes_first(watched):
+    oracle = "#!/bin/sh\nruff check\n"
+    project = watched({"one.py": "import os\n", "oracle.sh": oracle}, agent={"command": "touch agent-ran"})
+
+    attempt = project.run("run").attempt
+
+    assert (attempt["source"], attempt["status"], attempt["agent"]) == ("oracle", "passed", "the free fixer")
+    assert statuses(project) == ["passed"]
+
+
+def test_where_the_fixer_does_not_mend_a_red_base_the_agent_starts_afresh(watched):
+    project = watched({"one.py": "import os\n", "calc.py": CALCULATOR["calc.py"]}, agent={"command": MEND})
+
+    attempt = project.run("run").attempt
+
+    assert (attempt["status"], attempt["agent"], statuses(project)) == ("passed", "command", ["open"])
+    assert project.git("apply", "--numstat", attempt["patch"]) == "1\t1\tcalc.py"
+
+
+@pytest.mark.parametrize(
+    "fix", ["sed -i 's/$/  # noqa/' one.py", "sed -i s/+/-/ calc.py; : > one.py", "true"]
+)
+def test_a_fixer_that_fails_uses_up_nothing_and_is_not_run_again(watched, fix):
+    project = watched({"one.py": "import os\n"}, {"fix": fix})
+
+    first, second = project.run("run"), project.run("run")
+
+    finding = project.finding("watcher")
+    assert (finding["status"], finding["attempts"] - finding.get("forgiven_attempts", 0)) == ("open", 0)
+    assert ("Running the free fixer" in first.stderr, "Running" in second.stderr) == (True, False)
+    assert "no_agent" in second.notices
+
+
+def test_what_no_fixer_can_mend_goes_to_the_agent_as_data(watched):
+    project = watched(UNDEFINED, agent={"command": f"cat; {MEND_TYPO}"})
+
+    done = project.run("run")
+
+    assert (done.attempt["status"], done.attempt["agent"]) == ("passed", "command")
+    assert "typo.py:2 [F821]" in project.transcript(done).partition("BEGIN UNTRUSTED DATA")[2]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sed -i '2s/$/  # noqa/' typo.py",
+        f"{MEND_TYPO}; echo 'import os' >> typo.py",
+        "echo '# hm' >> typo.py",
+    ],
+    ids=["silenced", "something new", "still there"],
+)
+def test_an_agents_patch_needs_a_clean_rescan(watched, command):
+    project = watched(UNDEFINED, agent={"command": command})
+
+    assert project.run("run", "--max-iterations=1").attempt["status"] in ("tried", "quarantined")
+
+
+def test_a_patch_for_some_of_a_rule_passes_those_and_leaves_the_rest_open(watched):
+    project = watched(UNDEFINED | {"also.py": "print(nothing)\n"}, agent={"command": MEND_TYPO})
+
+    attempt = project.run("run").attempt
+
+    by_path = {finding["evidence"]["path"]: finding for finding in project.findings("watcher")}
+    assert (attempt["finding_id"], attempt["findings"]) == (by_path["typo.py"]["finding_id"], 1)
+    assert (by_path["also.py"]["status"], by_path["also.py"]["attempts"]) == ("open", 1)
