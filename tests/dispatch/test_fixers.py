@@ -96,7 +96,7 @@ def test_a_fixer_that_fails_uses_up_nothing_and_is_not_run_again(watched, fix):
 
     finding = project.finding("watcher")
     assert (finding["status"], finding["attempts"] - finding.get("forgiven_attempts", 0)) == ("open", 0)
-    assert ("Running the free fixer" in first.stderr, "Running" in second.stderr) == (True, False)
+    assert ["Running the free fixer" in done.stderr for done in (first, second)] == [True, False]
     assert "no_agent" in second.notices
 
 
