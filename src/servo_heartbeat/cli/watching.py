@@ -26,6 +26,8 @@ from servo_heartbeat.records.settings import Call, Verb
 from servo_heartbeat.records.watching import Cycle, ScanFailure, ScanMode
 from servo_heartbeat.render.watcher_page import cycle_line, watcher_page
 from servo_heartbeat.system.environment import read_environment
+from servo_heartbeat.trackers.emission import emit_to_beads
+from servo_heartbeat.trackers.sync import Synced
 from servo_heartbeat.watchers.cursor import CYCLES, Advice, file_of
 from servo_heartbeat.watchers.registry import load_watchers
 from servo_heartbeat.watchers.sightings import told
@@ -84,6 +86,7 @@ class _Steps:
         with self._folder.locked(), self._patrol(inbox := Inbox(self._folder)) as (patrol, report):
             found = patrol.survey()
             cycle = patrol.emit(found, report.run_id, _advice(found, for_arrivals, sketches))
+            filed = {"beads": self._file_with_beads(inbox, found)} if arguments.beads else {}
             write_page(inbox)
         if unused := sorted(sketches.keys() - found.cursor.marks.keys()):
             self._warn(
@@ -91,7 +94,15 @@ class _Steps:
             )
         if found.failures:
             self._warn(told(found.failures))
-        self._screen.document(asdict(cycle) | {"unused_sketches": unused})
+        self._screen.document(asdict(cycle) | {"unused_sketches": unused} | filed)
+
+    def _file_with_beads(self, inbox: Inbox, found: Survey) -> Synced:
+        name, is_whole = self._watcher.name, not found.failures
+        synced = emit_to_beads(inbox, name, self._config, self._environment, was_read_whole=is_whole)
+        inbox.save_changes()
+        for fault in dict.fromkeys(synced.faults):
+            self._warn(fault)
+        return synced
 
     def report(self) -> None:
         folder, name = self._folder, self._watcher.name

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from servo_heartbeat.config.load import load_config
-from servo_heartbeat.doctor import accounts, trial, workspace
+from servo_heartbeat.doctor import accounts, scanners, trial, workspace
 from servo_heartbeat.doctor.patient import Patient
 from servo_heartbeat.records.errands import Checkup, Diagnosis, Grade
 from servo_heartbeat.records.refusals import Refusal
@@ -26,7 +26,7 @@ _CHECKS = (
 def check_up(target: Path, environment: Environment) -> Checkup:
     patient = Patient(target, _config(target, environment), environment)
     checks, refusals = [], []
-    for check in _CHECKS:
+    for check in (*_CHECKS, scanners.watchers) if patient.config.watchers else _CHECKS:
         try:
             remark = check(patient)
         except Refusal as refusal:

@@ -17,20 +17,24 @@ from servo_heartbeat.watchers.watcher import Watcher
 
 _SILENCER = re.compile(
     r"""(?:\#|//|/\*|<!--|--)[ \t]*(?P<kind>
-        no(?:qa|sec|semgrep|sem|lint|sonar|pmd)\b | (?:es|ox|style|ts)lint(?:-disable[\w-]*|(?=\ [\w@/-]+\ ?:))
-      | globals?(?=\ [\w$,:\ ]+\*/) | @ts-(?:ignore|nocheck|expect-error) | biome-ignore\S* | lgtm\b | codeql(?=\[)
+        no(?:qa|sec|semgrep|sem|lint|sonar|pmd)\b
+      | (?:es|ox|style|ts)lint(?:-disable[\w-]*|(?=\ [\w@/-]+\ ?:))
+      | globals?(?=\ [\w$,:\ ]+\*/) | @ts-(?:ignore|nocheck|expect-error)
+      | biome-ignore\S* | lgtm\b | codeql(?=\[)
       | [\w-]+(?::\ ?|\ )(?:noqa|ignore|file-ignore|disable|skip|skip_file|allow|off)(?=[\[=:(-]|[ \t]*$)
     )(?P<rules>[^\n\#]*)""",
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
 _RULE = re.compile(r"[\w@][\w@/.-]*")
 _SCANNER_SETTINGS = re.compile(
-    r"""(^|/)(\.(?!gitignore$)[\w.-]*ignore(\.\w+)? | [\w.-]*(suppressions?|baseline|allowlist)\.(json|xml|ya?ml|txt)
+    r"""(^|/)(\.(?!gitignore$)[\w.-]*ignore(\.\w+)?
+      | [\w.-]*(suppressions?|baseline|allowlist)\.(json|xml|ya?ml|txt)
       | \.?(bandit|zizmor|semgrep|gitleaks|trivy|hadolint|checkov|osv-scanner)\.(ya?ml|toml)
       | \.semgrep/.* | \.snyk)$""",
     re.VERBOSE,
 )
 _MANIFESTS = re.compile(r"(^|/)(pyproject\.toml|package(-lock)?\.json|[\w.-]*requirements[\w.-]*|.*\.lock)$")
+_IMPORT = re.compile(r"\s*(?:from \S+ )?import \W*(?:\S+ as )?(\w+)")
 _LAYOUT = re.compile(r"\W+")
 _SHORTEST_CODE = 6  # Less than this may stand anywhere by chance.
 
@@ -62,7 +66,7 @@ def _is_subject(path: str, watcher: Watcher) -> bool:
 
 
 def hidden_in_code(patch: Patch, prefix: str, gone: Iterable[Hit], scanned: Collection[str]) -> str | None:
-    """`scanned` are the files in which the code of a finding that is gone would have shown again."""
+    """`gone` are the hits that the scanner no longer shows, and `scanned` the files that it read."""
     texts = {it.path.removeprefix(prefix): (text_of(it.before), text_of(it.after)) for it in patch}
     lines = {path: before.split("\n") for path, (before, _) in texts.items()}
     flagged = {
@@ -106,12 +110,17 @@ def _moved(
 ) -> str | None:
     origins = {code: path for path, code in sorted(flagged) if len(code) >= _SHORTEST_CODE}
     for path, (before, after) in texts.items():
-        if path in scanned:
-            continue
-        added = Counter(map(_words, after.split("\n"))) - Counter(map(_words, before.split("\n")))
+        lines = (it for it in after.split("\n") if not (path in scanned and _is_needed_import(it, after)))
+        added = Counter(map(_words, lines)) - Counter(map(_words, before.split("\n")))
         if origin := next((origins[code] for code in added if origins.get(code, path) != path), None):
             return f"{path}: Code that the scanner reports in {origin} has only moved here. Mend it in place."
     return None
+
+
+def _is_needed_import(line: str, text: str) -> bool:
+    """An import that was unused in one file may well be used in another."""
+    imported = _IMPORT.match(line)
+    return imported is not None and len(re.findall(rf"\b{imported[1]}\b", text)) > 1
 
 
 def _words(line: str) -> str:

@@ -76,7 +76,7 @@ class _Comparison:
             why = f"The scanner cannot parse {listed(broken)}: {after.scan.failures[min(broken)]}"
             raise _FallsShort(Ending.BELOW_THRESHOLD, why)
         gone, new = self._compare(before, after)
-        if why := hidden_in_code(self._patch, self._prefix, gone, self._surely_scanned(before, after)):
+        if why := hidden_in_code(self._patch, self._prefix, gone, after.scan.scanned):
             raise _FallsShort(Ending.TAMPERED, why)
         if new:
             raise _FallsShort(Ending.BELOW_THRESHOLD, f"The scanner has new findings: {_named(new)}.")
@@ -143,10 +143,6 @@ class _Comparison:
                 raise _FallsShort(Ending.BELOW_THRESHOLD, f"The scanner cannot parse {listed(unparsed)}.")
             raise _FallsShort(Ending.TAMPERED, f"The scanner no longer reads {listed(dropped)}. Undo that.")
         return gone, [it.hit for it in matching.strangers]
-
-    def _surely_scanned(self, before: _Look, after: _Look) -> set[str]:
-        """Where a finding's code would show again. A command does not say what it reads."""
-        return before.scan.scanned & after.scan.scanned if self._watcher.pack.file_by_file else set()
 
 
 def _has_more(before: Sequence[Marked], after: Sequence[Marked]) -> bool:

@@ -20,6 +20,7 @@ from servo_heartbeat.scaffold import texts
 from servo_heartbeat.scaffold.recipe import Recipe
 from servo_heartbeat.scaffold.survey import Survey
 from servo_heartbeat.scaffold.toolchains import recipe_for
+from servo_heartbeat.scaffold.watchers import watchers_text
 from servo_heartbeat.system.files import write_atomically
 from servo_heartbeat.system.git import Git, nul_separated
 from servo_heartbeat.system.process import ToolError
@@ -119,6 +120,9 @@ def _try_oracle(
     log.info("Running the oracle in a clean checkout of %s", base.commit[:7])
     with Workshop(base, oracle.untracked, config, environment, report) as workshop:
         verdict = Judge(workshop, oracle, config, environment).examine()
+        is_ours = CONFIG_PATH in result.written and verdict.status is not OracleStatus.BROKEN
+        if is_ours and (proposal := watchers_text(Survey(target), workshop)):
+            _write(target, CONFIG_PATH, (target / CONFIG_PATH).read_text() + proposal)
     result.oracle, result.output = verdict.status, "\n".join(verdict.output.splitlines()[-_LINES_SHOWN:])
     for name, word in _RESULT.findall(result.output):
         result.checks[name] = OracleStatus.GREEN if word == "passed" else OracleStatus.RED

@@ -24,7 +24,7 @@ EDITED: tuple[Likeness, ...] = (
     lambda it: (it.path, it.rule, it.message, it.scope, it.before, it.after),
     lambda it: (it.path, it.rule, it.message, it.scope, it.before),
     lambda it: (it.path, it.rule, it.message, it.scope, it.after),
-    lambda it: (it.path, it.rule, it.message, it.scope, it.is_specific or None),
+    lambda it: (it.path, it.rule, it.message, it.scope, it.is_import or None),  # Sorters split and join them.
 )
 IN_ANOTHER_FILE: tuple[Likeness, ...] = (lambda it: (it.content, it.scope, it.before, it.after),)
 SAME_WORDS: tuple[Likeness, ...] = (lambda it: (it.path, it.rule, it.message),)

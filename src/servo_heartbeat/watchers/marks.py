@@ -11,7 +11,6 @@ from servo_heartbeat.watchers.pack import Hit
 from servo_heartbeat.watchers.source import SourceFile, Spot
 
 _NUMBER = re.compile(r"(?<![\w.-])\d+(?![\w-]|\.\d)")  # a line or a length, and not a version
-_NAMES_SOMETHING = re.compile(r"""[`'"]\w""")
 
 
 class Mark(Struct, frozen=True, array_like=True, gc=False):
@@ -25,7 +24,7 @@ class Mark(Struct, frozen=True, array_like=True, gc=False):
     before: str | None = None
     after: str | None = None
     scope: str | None = None
-    is_specific: bool = False  # The message names what it is about.
+    is_import: bool = False
 
 
 class Marked(Struct, frozen=True, gc=False):
@@ -55,7 +54,7 @@ def mark_hits(hits: Sequence[Hit], tracked: Collection[str], read: Callable[[str
             short(spot.before),
             short(spot.after),
             short(spot.scope),
-            bool(_NAMES_SOMETHING.search(hit.message)),
+            spot.statement.startswith(("import", "from")),
         )
         marked.append(Marked(hit, mark, spot.links))
     return marked

@@ -7,6 +7,8 @@ from msgspec import Struct, field
 
 from servo_heartbeat.watchers.shell import Shell
 
+DAILY = 24 * 3600
+
 
 class Severity(IntEnum):
     """The value is the finding's priority."""

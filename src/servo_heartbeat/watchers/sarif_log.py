@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
-class _Object(Struct, frozen=True, rename="camel", gc=False):
+class _Object(Struct, rename="camel", gc=False):
     pass
 
 
@@ -63,7 +63,7 @@ class Component(_Object):
 
 
 class Tool(_Object):
-    driver: Component = Component()
+    driver: Component = field(default_factory=Component)
     extensions: tuple[Component, ...] | None = None
 
 
@@ -76,7 +76,7 @@ class Fix(_Object):
 
 
 class Result(_Object):
-    message: Message = Message()
+    message: Message = field(default_factory=Message)
     rule_id: str | None = None
     rule_index: int = -1
     rule: RuleReference | None = None
@@ -89,7 +89,7 @@ class Result(_Object):
 
 
 class Notification(_Object):
-    message: Message = Message()
+    message: Message = field(default_factory=Message)
     level: str = "warning"
     locations: tuple[Location, ...] | None = None
 
@@ -101,7 +101,7 @@ class Invocation(_Object):
 
 
 class Run(_Object):
-    tool: Tool = Tool()
+    tool: Tool = field(default_factory=Tool)
     results: tuple[Result, ...] | None = None  # None means that the tool did not get to look.
     invocations: tuple[Invocation, ...] | None = None
     artifacts: tuple[Artifact, ...] | None = None

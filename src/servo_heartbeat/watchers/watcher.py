@@ -26,14 +26,15 @@ class Watcher:
         self.domain = settings.domain or pack.domain
         self.interval = pack.interval if settings.interval is None else settings.interval
         self._units = GitIgnoreSpec.from_lines(pack.units)
-        self._paths = GitIgnoreSpec.from_lines(_from_everything(settings.paths))
+        self._included = _spec([glob for glob in settings.paths if glob[:1] != "!"] or ["*"])
+        self._excluded = _spec([glob[1:] for glob in settings.paths if glob[:1] == "!"])
         self._settings_files = GitIgnoreSpec.from_lines(pack.settings)
 
     def units(self, files: Iterable[str]) -> list[str]:
         return sorted(file for file in files if self._units.match_file(file) and self.watches(file))
 
     def watches(self, path: str) -> bool:
-        return not self.settings.paths or self._paths.match_file(path)
+        return self._included.match_file(path) and not self._excluded.match_file(path)
 
     def is_configured_by(self, path: str) -> bool:
         return self._settings_files.match_file(path)
@@ -74,10 +75,9 @@ class Watcher:
         )
 
 
-def _from_everything(globs: Sequence[str]) -> list[str]:
-    """Exclusions alone start from all files, and a leading ./ is the target."""
-    rooted = [re.sub(r"^(!?)\./", r"\1/", "*" if glob in (".", "./") else glob) for glob in globs]
-    return ["*", *rooted] if all(glob.startswith("!") for glob in rooted) else rooted
+def _spec(globs: Sequence[str]) -> GitIgnoreSpec:
+    """People write the target as a dot, which .gitignore does not know."""
+    return GitIgnoreSpec.from_lines("*" if it in (".", "./") else re.sub(r"^\./", "/", it) for it in globs)
 
 
 def _tamed_hit(hit: Hit, secrets: Secrets) -> Hit:

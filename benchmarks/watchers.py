@@ -1,0 +1,114 @@
+"""Heartbeat's own share of a watcher's cycle, on a real package: python benchmarks/watchers.py
+
+Django's source is scanned by ruff with enough rules for over 10,000 findings. Each size is a part of its
+files. Heartbeat's share is the whole cycle, less the time inside the scanner and preparing the checkout.
+"""
+
+import logging
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from servo_heartbeat.beat.beat import beat
+from servo_heartbeat.checkout.room import Room
+from servo_heartbeat.checkout.workshop import Workshop
+from servo_heartbeat.memory.protocol import Disk
+from servo_heartbeat.records.findings import Source
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.settings import Call, Verb
+from servo_heartbeat.system.environment import read_environment
+
+PACKAGE = "django==5.2.7"
+RULES = '[lint]\nselect = ["D1", "ANN202", "EM", "TRY003", "RET"]\n'
+SHARES = (4, 2, 1)  # every fourth file, every second, and all
+REPEATS = 3
+
+spent = Counter()
+
+
+@contextmanager
+def clocked(name):
+    """Time inside a span that is already clocked belongs to that one."""
+    started, inner = time.perf_counter(), spent.total()
+    yield
+    spent[name] += time.perf_counter() - started - (spent.total() - inner)
+
+
+def cycle(target):
+    real_run, real_room = Room.run, Workshop.room
+
+    def run(room, argv, **options):
+        with clocked("scanner" if "ruff" in argv else "checkout"):
+            return real_run(room, argv, **options)
+
+    @contextmanager
+    def room(workshop):
+        with clocked("checkout"), real_room(workshop) as made, clocked("own"):
+            yield made
+
+    spent.clear()
+    environment = read_environment(Secrets())
+    with patch.object(Room, "run", run), patch.object(Workshop, "room", room), clocked("own"):
+        result = beat(Call(verb=Verb.DISCOVER, target=target), environment, Disk())
+    assert result.report.sources[Source.WATCHER] == "ok", result.report
+    return sum(finding.source is Source.WATCHER for finding in result.findings), dict(spent)
+
+
+def commit(target):
+    for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Change"]):
+        subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@b", *words], cwd=target, check=True)
+
+
+def measure(files, source, target):
+    for file in files:
+        (target / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source / file, target / file)
+    (target / "ruff.toml").write_text(RULES)
+    (target / ".servo").mkdir()
+    (target / ".servo/heartbeat.yml").write_text("watchers: {lint: {pack: ruff}}\n")
+    commit(target)
+
+    def first():
+        shutil.rmtree(target / ".servo/triage", ignore_errors=True)
+
+    def move(moved):
+        for file in moved:
+            (target / file).write_text("# A new line.\n" + (target / file).read_text())
+        commit(target)
+
+    kinds = {
+        "first": first,
+        "all moved": lambda: move(files),
+        "one moved": lambda: move(files[:1]),
+        "idle": list,
+    }
+    for kind, prepare in kinds.items():
+        runs = []
+        for _ in range(REPEATS):
+            prepare()
+            runs.append(cycle(target))
+        findings, best = min(runs, key=lambda it: it[1]["own"])
+        seconds = "".join(f"{best.get(part, 0):10.2f}" for part in ("own", "scanner", "checkout"))
+        print(f"{len(files):6}{findings:10}  {kind:10}{seconds}", flush=True)
+
+
+def main():
+    logging.disable()
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "source")
+        install = ("install", "--quiet", "--no-deps", "--no-compile", "--target", source, PACKAGE)
+        subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+        files = sorted(file.relative_to(source) for file in source.glob("django/**/*.py"))
+        print(" files  findings  cycle            own   scanner  checkout")
+        for share in SHARES:
+            measure(files[::share], source, Path(folder, f"one-in-{share}"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""The watchers that `init` proposes: those that fit the project, and that run in its checkout."""
+
+from collections.abc import Iterator
+
+from servo_heartbeat.checkout.workshop import NotReady, Workshop
+from servo_heartbeat.records.watching import WatcherSettings
+from servo_heartbeat.scaffold.survey import Survey
+from servo_heartbeat.watchers.registry import load_watchers
+from servo_heartbeat.watchers.shell import Checkout, ScanFailed, Shell
+from servo_heartbeat.watchers.tree import Tree
+from servo_heartbeat.watchers.watcher import Watcher
+
+_HEADING = """
+# Scanners whose findings a beat works on, with their own fixer where there is one. These fit this project.
+# One that is commented out has no settings here, so its rules are not yet yours: turn it on if you want it.
+"""
+
+
+def watchers_text(survey: Survey, workshop: Workshop) -> str:
+    """The end of the config. It is empty where no pack fits."""
+    base = workshop.base
+    files = Tree(base.top, base.prefix, base.commit).files
+    chosen = dict(_packs(survey))
+    watchers = load_watchers({pack: WatcherSettings(pack=pack) for pack in chosen})
+    fitting = {watcher: units for watcher in watchers.values() if (units := watcher.units(files))}
+    if not fitting:
+        return ""
+    try:
+        with workshop.room() as room:
+            names = [it.name for it, units in fitting.items() if _runs(it, room, units, chosen[it.name])]
+    except NotReady:
+        return ""
+    lines = [f"{'' if chosen[name] else '# '}  {name}: {{pack: {name}}}\n" for name in names]
+    key = "watchers:\n" if any(map(chosen.get, names)) else "# watchers:\n"
+    return _HEADING + key + "".join(lines) if names else ""
+
+
+def _packs(survey: Survey) -> Iterator[tuple[str, bool]]:
+    """Each pack that may fit, and whether the project has chosen that scanner for itself."""
+
+    def is_in_pyproject(tool: str) -> bool:
+        return survey.table("pyproject.toml", "tool", tool) is not None
+
+    if survey.find(r".*\.py"):
+        yield "ruff", survey.has("ruff.toml", ".ruff.toml") or is_in_pyproject("ruff")
+        yield "bandit", bool(survey.find(r"\.bandit|\.?bandit\.ya?ml")) or is_in_pyproject("bandit")
+        yield "pip-audit", False
+    if survey.find(r"eslint\.config\.\w+|\.eslintrc(\.\w+)?"):
+        yield "eslint", True
+    yield "npm-audit", False
+    yield "zizmor", bool(survey.find(r"(\.github/)?zizmor\.ya?ml"))
+
+
+def _runs(watcher: Watcher, room: Checkout, units: list[str], is_chosen: bool) -> bool:
+    """One file shows whether the project's settings load."""
+    shell = Shell(room, watcher.settings.timeout)
+    try:
+        watcher.version(shell)
+        if is_chosen:
+            watcher.scan(shell, units[:1])
+    except ScanFailed:
+        return False
+    return True

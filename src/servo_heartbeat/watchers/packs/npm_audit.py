@@ -1,0 +1,77 @@
+"""npm audit: known vulnerabilities in what a lock file pins."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from servo_heartbeat.watchers.pack import DAILY, Hit, Pack, Scan, Severity
+from servo_heartbeat.watchers.shell import Shell
+
+_SEVERITIES = {"moderate": Severity.MEDIUM, "high": Severity.HIGH, "critical": Severity.CRITICAL}
+
+
+class _Advisory(Struct):
+    title: str
+    url: str
+    severity: str
+    range: str
+
+
+class _Upgrade(Struct):
+    name: str
+    version: str
+
+
+class _Package(Struct, rename="camel"):
+    name: str
+    via: list[_Advisory | str]  # A name is a dependency that has an entry of its own.
+    fix_available: bool | _Upgrade = False  # True where the ranges in package.json allow it
+
+
+class _Report(Struct):
+    vulnerabilities: dict[str, _Package]
+
+
+def _scan(shell: Shell, files: Sequence[str]) -> Scan:
+    scan = Scan(scanned=set(files))
+    for path in files:
+        report = shell.run(["npm", "audit", "--json", *_on(f"./{path}")]).parsed(_Report)
+        scan.hits += (hit for package in report.vulnerabilities.values() for hit in _hits(package, path))
+    return scan
+
+
+def _hits(package: _Package, path: str) -> Iterator[Hit]:
+    fix = package.fix_available
+    advisories = {it.url: it for it in package.via if isinstance(it, _Advisory)}
+    for url, advisory in advisories.items():
+        upgrade = f"{fix.name} to {fix.version}" if isinstance(fix, _Upgrade) else package.name
+        yield Hit(
+            rule=posixpath.basename(url),
+            message=f"`{package.name}`: {advisory.title}",
+            path=path,
+            severity=_SEVERITIES.get(advisory.severity, Severity.LOW),
+            hint=f"Upgrade {upgrade}; the vulnerable versions are {advisory.range}." if fix else None,
+            url=url,
+            fixable=fix is True,
+            awaits_release=not fix,
+        )
+
+
+def _on(lock_file: str) -> tuple[str, ...]:
+    return ("--package-lock-only", "--ignore-scripts", f"--prefix={posixpath.dirname(lock_file)}")
+
+
+PACK = Pack(
+    program="npm",
+    domain="dependencies",
+    guidance=(
+        "Raise the dependency, or the one that brings it in, to the lowest version that mends it. "
+        "Let npm write the lock file, and leave the other dependencies as they are."
+    ),
+    units=("package-lock.json", "npm-shrinkwrap.json", "!**/node_modules/**"),
+    settings=("package.json", ".npmrc"),
+    scan=_scan,
+    fix=lambda _, files: ("npm", "audit", "fix", "--audit-level=none", *_on(files[0])),
+    interval=DAILY,
+)

@@ -1,0 +1,84 @@
+"""Watchers run in this process, on a real repository, in the real sandbox."""
+
+import json
+from contextlib import contextmanager
+
+from servo_heartbeat.checkout.site import Site
+from servo_heartbeat.config.load import load_config
+from servo_heartbeat.discover.watchers import run_watchers
+from servo_heartbeat.inbox.folder import TriageFolder
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.records.findings import Source
+from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.settings import Call, Verb
+from servo_heartbeat.system import process
+from servo_heartbeat.system.environment import read_environment
+from tests.support.project import PATH, Project
+
+RUFF = {"ruff.toml": '[lint]\nselect = ["F401", "T201", "E711"]\n'}
+# It reports each line that holds BAD. A line that also holds "hush" is suppressed.
+SCANNER = """#!/usr/bin/env python3
+import glob, json
+results = [
+    {"ruleId": "bad", "message": {"text": "Bad"}, "suppressions": [{"kind": "inSource"}] * ("hush" in line),
+     "locations": [{"physicalLocation": {"artifactLocation": {"uri": path}, "region": {"startLine": row}}}]}
+    for path in glob.glob("src/*") for row, line in enumerate(open(path), 1) if "BAD" in line
+]
+print(json.dumps({"version": "2.1.0", "runs": [{"results": results}]}))
+raise SystemExit(bool(results))
+"""
+
+
+class Bare:
+    """A checkout with no sandbox."""
+
+    def __init__(self, project, temp):
+        self.project, self.temp, self.secrets = project, temp, Secrets()
+
+    def run(self, argv, *, timeout):
+        return process.run(argv, cwd=self.project, variables={"PATH": PATH}, timeout=timeout)
+
+
+class Watched(Project):
+    def __init__(self, path, monkeypatch, files, watcher, env=None, **config):
+        super().__init__(path / "project")
+        self.configure(watchers={"lint": watcher}, **config).write(files).commit()
+        self._monkeypatch, self._env = monkeypatch, env
+
+    @contextmanager
+    def site(self):
+        with self._monkeypatch.context() as patched:
+            patched.setattr("os.environ", self.environment(self._env))
+            environment = read_environment(Secrets([(self._env or {}).get("GITHUB_TOKEN")]))
+        self.config = load_config(self.path, {}, environment)
+        self.report = Report(verb=Verb.DISCOVER, run_id="run", started_at="")
+        self.folder = TriageFolder(self.path, environment.secrets)
+        call = Call(verb=Verb.DISCOVER, target=self.path)
+        with Site(call, lambda *_: {}, self.config, environment, self.report) as site:
+            yield site
+
+    def cycle(self, files=None):
+        """Commits the files, if any, and runs the watchers. Gives the record of the cycle."""
+        if files is not None:
+            self.write(files).commit()
+        with self.site() as site, self.folder.locked():
+            inbox = Inbox(self.folder)
+            run_watchers(inbox, site, None, self.config, self.report)
+            inbox.save_changes()
+        cycles = self.triage / "watchers/lint/cycles.json"
+        return json.loads(cycles.read_text())[-1] if cycles.exists() else None
+
+    def found(self, source=Source.WATCHER):
+        findings = Inbox(TriageFolder(self.path, Secrets())).findings.values()
+        return [finding for finding in findings if finding.source is source]
+
+    def places(self):
+        return {it.finding_id: (it.evidence.path, it.evidence.line) for it in self.found()}
+
+    def alerts(self):
+        return self.found(Source.HEALTH)
+
+
+def counts(cycle):
+    return cycle["new"], cycle["closed"], cycle["reopened"]
