@@ -140,3 +140,17 @@ def test_a_pull_request_speaks_for_all_of_its_group(fate, becomes):
 
     for marker, count in ((listed, 2), (replace(listed, rule=rule_key(lint(1))), 3)):
         assert [it.status for it in heeded(findings, [Proposal(1, fate, marker)])] == [becomes] * count
+
+
+def test_a_rules_free_fix_is_one_pull_request_and_is_not_made_again_with_all_state_lost(green, hub):
+    green.write(
+        {"a.py": "import os\n", "b.py": "import re\n", "ruff.toml": 'lint.select = ["F401"]\n'}
+    ).commit()
+    site = Site(green, hub)
+    site.configure(watchers={"lint": {"pack": "ruff"}})
+    assert [attempt.findings for attempt in site.beat().attempts] == [2]
+    assert acts(site.publish()) == ["push", "open_pull_request"]
+    lose_state(site)
+
+    assert site.beat().attempts == []
+    assert [finding.status for finding in site.findings(Source.WATCHER)] == [Status.PASSED] * 2

@@ -1,7 +1,7 @@
 import contextlib
 import copy
 import itertools
-import time
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -153,13 +153,12 @@ def test_an_app_that_the_config_does_not_name_is_refused_and_leaves_nothing_open
 
 def test_writes_are_a_second_apart_except_on_loopback(site, monkeypatch):
     waits = []
-    monkeypatch.setattr(time, "sleep", waits.append)
+    monkeypatch.setattr(transport, "time", SimpleNamespace(sleep=waits.append, monotonic=lambda: 5.0))
     site.configure({"issues": True})
     site.save(lint(1), lint(2)).publish()
     assert not any(waits)
 
     monkeypatch.setattr(transport, "is_loopback", lambda url: False)
-    monkeypatch.setattr(time, "monotonic", lambda: 5.0)
     site.save(lint(3), lint(4), lint(5)).publish()
     assert list(filter(None, waits)) == [1, 1]
 

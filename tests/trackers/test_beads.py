@@ -11,6 +11,7 @@ from servo_heartbeat.records.settings import Config
 from servo_heartbeat.system.environment import read_environment
 from servo_heartbeat.trackers.emission import emit_to_beads
 from tests.support.beads import beads_in
+from tests.support.project import BIN
 from tests.support.publishing import lint
 
 
@@ -45,5 +46,10 @@ def test_beads_are_filed_closed_and_reopened_and_an_outage_is_an_alert_that_clea
         inbox.put(finding)
         assert emit(variables) == (0, 0, 1, [])
         [bead] = beads(variables)
+
+        green.write({"idle.py": "import os\n"}).configure(watchers={"own": {"pack": "ruff"}}).commit()
+        path = {"PATH": os.pathsep.join([str(BIN), variables["PATH"]])}
+        done = green.call("watch", "emit", "--id", "own", "--beads", env=path)
+        assert done.json["beads"]["filed"] == done.json["new"] == len(beads(variables)) - 1 > 0
     assert (bead["title"], bead["status"], bead["priority"]) == ("--help me", "open", 1)
     assert "Drop the import." in bead["description"]
