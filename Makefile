@@ -4,7 +4,7 @@ WORKFLOWS := $(wildcard .github/workflows/*.yml workflows/*.yml)
 ACTIONS := $(wildcard action.yml */action.yml)
 SCRIPTS := .ci/run .ci/base-image .ci/release oracle.sh $(wildcard composite/*.sh)
 
-.PHONY: demo setup test lint lint-python lint-workflows lock
+.PHONY: demo setup test bench lint lint-python lint-workflows lock
 
 demo: .venv/.has-runtime
 	$(BIN)/heartbeat demo
@@ -13,6 +13,10 @@ setup: .venv/.has-test .venv/.has-lint
 
 test: .venv/.has-test
 	$(BIN)/pytest --numprocesses 2
+
+bench: .venv/.has-test
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.meter
 
 lint: lint-python lint-workflows
 

@@ -1,6 +1,6 @@
 """What the meter adds to a request's first byte, and how much of a ceiling it lets an agent spend.
 
-Run: python benchmarks/meter.py
+Run: python -m benchmarks.meter
 """
 
 import contextlib
@@ -9,19 +9,13 @@ import itertools
 import json
 import multiprocessing
 import statistics
-import sys
 import tempfile
 import time
 from decimal import Decimal
 from pathlib import Path
-from types import ModuleType
 
-# actions-toolkit installs a package named `tests`, which would hide this repository's folder.
-sys.modules["tests"] = ModuleType("tests")
-sys.modules["tests"].__path__ = [str(Path(__file__).resolve().parents[1] / "tests")]
-
-from tests.budget.rig import MESSAGES, Conversation, Rig, body_for  # noqa: E402
-from tests.standins.provider import ANTHROPIC_KEY, ProviderStandIn  # noqa: E402
+from tests.budget.rig import MESSAGES, Conversation, Rig, body_for
+from tests.standins.provider import ANTHROPIC_KEY, ProviderStandIn
 
 CEILING = Decimal("2.00")
 PAIRS = 200
