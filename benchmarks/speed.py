@@ -71,6 +71,7 @@ def idle(folder):
         for number in range(5000):
             hub.add_issue(f"Totals are wrong, case {number}", "Steps. " * 40, author="stranger")
         runs = Runs(origin, hub, {"ANTHROPIC_API_KEY": "made-up-and-never-used"})
+        hub.validates_replies = False  # The stand-in's own work is not what is measured.
         hub.delay, samples, requests = 0.1, [], []
         for _ in range(REPEATS + 1):
             with runs.job() as job:
@@ -84,8 +85,14 @@ def idle(folder):
                     None,
                     "ok",
                 )
+        again, discoveries = [], []
+        for _ in range(REPEATS):
+            hub.requests.clear()
+            discoveries.append(timed(job.project, "discover", "--json", env=hub.environment()))
+            again.append(len(hub.requests))
     report(f"the first beat ({requests[0]} requests)", samples[:1])
     report(f"an idle beat (at most {max(requests[1:])} requests)", samples[1:])
+    report(f"a second discover (at most {max(again)} requests)", discoveries)
 
 
 def candidate(folder):

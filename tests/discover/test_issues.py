@@ -1,6 +1,7 @@
 import pytest
 
-from servo_heartbeat.discover.issues import MAX_AUTHOR_CHECKS, read_issues
+from servo_heartbeat.discover.cursor import Cursor
+from servo_heartbeat.discover.issues import MAX_AUTHOR_CHECKS, Terms, read_issues
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.confirmation import Confirmed, confirm_issue
 from servo_heartbeat.github.errors import GitHubError
@@ -17,12 +18,13 @@ class Beats:
 
     def __init__(self, hub):
         self.hub = hub
-        self.inbox = {}
+        self.inbox, self.cursor = {}, Cursor()
         self.settings = IssueSettings()
 
     def next(self):
         self.hub.requests.clear()
-        self.reading = read_issues(GitHub(self.hub.access()), self.settings, frozenset({"p0"}), self.inbox)
+        terms = Terms(self.settings, frozenset({"p0"}))
+        self.reading = read_issues(GitHub(self.hub.access()), terms, self.inbox, self.cursor)
         self.inbox = reconcile(self.inbox, self.reading, now())
         return self.inbox
 
@@ -57,7 +59,7 @@ def test_all_300_issues_are_seen_with_no_request_for_any_one(hub, beats):
     hub.add_issue(pull_request=True)
     hub.add_issue().state = "closed"
     assert len(beats.next()) == 300
-    assert len(hub.requests) == 1 + 4
+    assert len(hub.requests) == 2 + 4
 
 
 def test_issues_switched_off_is_an_empty_reading(hub, beats):
@@ -97,7 +99,7 @@ def test_only_an_edit_is_new_evidence(hub, beats):
     assert beats.finding(issue).evidence_digest != first
 
 
-@pytest.mark.parametrize(("pattern", "health"), [("", Health.SKIPPED), ("[?&]page=2", Health.PARTIAL)])
+@pytest.mark.parametrize(("pattern", "health"), [("", Health.SKIPPED), ("since=", Health.PARTIAL)])
 def test_an_outage_is_reported_and_loses_nothing(hub, beats, pattern, health):
     hub.page_size = 2
     for _ in range(3):

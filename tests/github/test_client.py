@@ -78,16 +78,16 @@ def test_a_server_that_never_answers_times_out(hub, monkeypatch):
 
 def test_a_next_page_on_another_origin_is_not_followed(hub, github):
     with GitHubStandIn() as other:
-        hub.fail("", 200, body=[], headers={"Link": f'<{other.url}/more>; rel="next"'})
+        hub.fail("", 200, body={"workflows": []}, headers={"Link": f'<{other.url}/more>; rel="next"'})
         with pytest.raises(GitHubError, match="another server"):
-            list(github.open_issues())
+            github.workflows()
     assert (len(hub.requests), other.requests) == (1, [])
 
 
 def test_pages_that_go_round_end(hub, github):
-    hub.fail("", 200, body=[], headers={"Link": f'<{hub.url}/again>; rel="next"'})
+    hub.fail("", 200, body={"workflows": []}, headers={"Link": f'<{hub.url}/again>; rel="next"'})
     with pytest.raises(GitHubError, match="read before"):
-        list(github.open_issues())
+        github.workflows()
     assert len(hub.requests) == 2
 
 

@@ -12,7 +12,6 @@ from servo_heartbeat.discover.step import discover, survey
 from servo_heartbeat.dispatch.shift import Shift
 from servo_heartbeat.dispatch.step import dispatch
 from servo_heartbeat.github.access import find_access
-from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.inbox.folder import DISCOVERY
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.memory.protocol import Memory
@@ -33,7 +32,7 @@ def _beat(call: Call, environment: Environment, memory: Memory, inbox: Inbox, re
     config = load_config(folder.target, call.overrides, environment)
     set_deadline(config.budget.deadline)
     access = find_access(folder.target, environment)
-    github, report.repository = (GitHub(access), access.repository) if access else (None, None)
+    github, report.repository = (memory.client(access), access.repository) if access else (None, None)
 
     with Site(call, untracked_copies, config, environment, report) as site:
         if call.verb is not Verb.DISPATCH or memory.only_triages:

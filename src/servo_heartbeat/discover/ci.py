@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
+from servo_heartbeat.github.allowance import Share
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.errors import GitHubError
 from servo_heartbeat.github.failures import MAX_LOGS, failures_of, shortlist
@@ -34,6 +35,7 @@ _BRANCH_UNKNOWN = "ci_default_branch_unknown"
 def read_ci(
     github: GitHub, known: Mapping[str, Finding], is_own: Callable[[str], bool]
 ) -> tuple[Reading, Discovery]:
+    github = github.limited(Share.CI)
     # From here on, only the findings that stand for the default branch.
     known = {key: each for key, each in known.items() if _is_default_branch_failure(each)}
     with ThreadPoolExecutor(_THREADS) as pool:

@@ -2,6 +2,12 @@
 
 from collections.abc import Mapping
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from servo_heartbeat.discover.census import Census
+from servo_heartbeat.discover.cursor import Cursor, Unchecked
+from servo_heartbeat.github.allowance import Share
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.confirmation import (
     CLOSED,
@@ -28,35 +34,91 @@ from servo_heartbeat.records.findings import (
     digest,
 )
 from servo_heartbeat.records.markers import Marker, marker_in
-from servo_heartbeat.records.settings import IssueSettings
+from servo_heartbeat.records.settings import GitHubAccess, IssueSettings
 
 MAX_AUTHOR_CHECKS = 5
 _MAX_TITLE = 256
 _MAX_DETAIL = 300
+_CRITICAL = 3
 # What only a request about one issue can tell, and is therefore remembered.
 _LEARNED = (OPEN, UNTRUSTED, LABEL_UNCONFIRMED, CLOSED, TRANSFERRED, DELETED)
 
 
-def read_issues(
-    github: GitHub,
-    settings: IssueSettings,
-    critical_labels: frozenset[str],
-    known: Mapping[str, Finding],
-    publisher: str | None = None,
-) -> Reading:
-    authors, identity = _AuthorChecks(github), Identity(github, publisher)
-    sightings: dict[str, Sighting] = {}  # An issue that moves between pages is listed twice.
+class Terms(Struct, frozen=True):
+    """All that an issue is judged by."""
+
+    settings: IssueSettings
+    critical_labels: frozenset[str]
+    publisher: str | None = None
+
+    def digest_at(self, access: GitHubAccess) -> str:
+        labels = sorted(self.critical_labels)
+        return digest(access.api_url, access.repository, self.settings, self.publisher, *labels)
+
+
+def read_issues(github: GitHub, terms: Terms, known: Mapping[str, Finding], cursor: Cursor) -> Reading:
+    """Moves the cursor on. An open issue that is not listed again is undecided, and so stays as it is."""
+    github = github.limited(Share.ISSUES)
+    if not _has_issues(github):
+        cursor.start_over()
+        return Reading(Source.ISSUE)
+    judge = _Judge(github, terms, known, cursor.unchecked)
     try:
-        for issue in github.open_issues() if _has_issues(github) else ():
-            if _is_heartbeats(issue, identity):
-                continue
-            finding_id = digest("issue", issue.number)
-            reason, basis = _judge(issue, settings, known.get(finding_id), authors)
-            sightings[finding_id] = _sight(finding_id, issue, reason, basis, critical_labels)
+        Census(github, cursor, judge.see).take()
     except GitHubError as error:
-        health = Health.PARTIAL if sightings else Health.SKIPPED
-        return Reading(Source.ISSUE, tuple(sightings.values()), health, str(error))
-    return Reading(Source.ISSUE, tuple(sightings.values()))
+        health = Health.PARTIAL if judge.listed else Health.SKIPPED
+        return Reading(Source.ISSUE, tuple(judge.sightings.values()), health, str(error))
+    judge.check_waiting_authors()
+    sightings = tuple(sighting for number, sighting in judge.sightings.items() if number in cursor.open)
+    unlisted = frozenset(digest("issue", number) for number in cursor.open.keys() - judge.listed)
+    return Reading(Source.ISSUE, sightings, undecided=unlisted)
+
+
+class _Judge:
+    def __init__(
+        self, github: GitHub, terms: Terms, known: Mapping[str, Finding], unchecked: dict[int, Unchecked]
+    ) -> None:
+        self._terms, self._known, self._unchecked = terms, known, unchecked
+        self._authors, self._identity = _AuthorChecks(github), Identity(github, terms.publisher)
+        self.listed: set[int] = set()
+        self.sightings: dict[int, Sighting] = {}
+
+    def see(self, issue: Issue) -> None:
+        self.listed.add(issue.number)
+        self._unchecked.pop(issue.number, None)
+        if issue.pull_request is None and not _is_heartbeats(issue, self._identity):
+            finding_id = digest("issue", issue.number)
+            reason, basis = self._weigh(issue, self._known.get(finding_id))
+            self.sightings[issue.number] = _sight(
+                finding_id, issue, reason, basis, self._terms.critical_labels
+            )
+
+    def check_waiting_authors(self) -> None:
+        for number, waiting in list(self._unchecked.items()):
+            is_writer = self._authors.can_write(waiting.login)
+            if is_writer is not None and (known := self._known.get(digest("issue", number))):
+                self.sightings[number] = _checked(known, waiting.trust_basis, is_writer)
+                del self._unchecked[number]
+
+    def _weigh(self, issue: Issue, known: Finding | None) -> tuple[str, str | None]:
+        """The actionable_reason, and the trust basis under which it may be remembered."""
+        if dismissal := dismissal_of(issue):
+            return dismissal, None
+        settings = self._terms.settings
+        basis = _trust_basis(issue, settings)
+        if known and known.evidence.trust_basis == basis and known.actionable_reason in _LEARNED:
+            return known.actionable_reason, basis
+        if settings.label.casefold() in issue.label_names:
+            return OPEN, basis
+        if issue.author_association in WRITER_ASSOCIATIONS:
+            return LABEL_MISSING if settings.require_label else OPEN, basis
+        if issue.author_association != "CONTRIBUTOR" or issue.user is None or settings.require_label:
+            return UNTRUSTED, None
+        is_writer = self._authors.can_write(issue.user.login)
+        if is_writer is None:
+            self._unchecked[issue.number] = Unchecked(issue.user.login, basis)
+            return UNTRUSTED, None
+        return OPEN if is_writer else UNTRUSTED, basis
 
 
 class _AuthorChecks:
@@ -92,27 +154,6 @@ def _is_heartbeats(issue: Issue, identity: Identity) -> bool:
     return issue.author_association in WRITER_ASSOCIATIONS or identity.is_own(issue.user)
 
 
-def _judge(
-    issue: Issue, settings: IssueSettings, known: Finding | None, authors: _AuthorChecks
-) -> tuple[str, str | None]:
-    """The actionable_reason, and the trust basis under which it may be remembered."""
-    if dismissal := dismissal_of(issue):
-        return dismissal, None
-    basis = _trust_basis(issue, settings)
-    if known and known.evidence.trust_basis == basis and known.actionable_reason in _LEARNED:
-        return known.actionable_reason, basis
-    if settings.label.casefold() in issue.label_names:
-        return OPEN, basis
-    if issue.author_association in WRITER_ASSOCIATIONS:
-        return LABEL_MISSING if settings.require_label else OPEN, basis
-    if issue.author_association != "CONTRIBUTOR" or issue.user is None or settings.require_label:
-        return UNTRUSTED, None
-    is_writer = authors.can_write(issue.user.login)
-    if is_writer is None:
-        return UNTRUSTED, None
-    return OPEN if is_writer else UNTRUSTED, basis
-
-
 def _trust_basis(issue: Issue, settings: IssueSettings) -> str:
     # Labels and text are in it because `updated_at` counts whole seconds.
     state = (issue.updated_at, issue.author_association, text_digest(issue), *sorted(issue.label_names))
@@ -130,6 +171,18 @@ def _sight(
         evidence=Evidence(issue_number=issue.number, url=issue.html_url, trust_basis=basis),
         actionable=actionable,
         actionable_reason=reason,
-        priority=3 if issue.label_names & critical_labels else int(actionable),
+        priority=_CRITICAL if issue.label_names & critical_labels else int(actionable),
         evidence_digest=text_digest(issue),
+    )
+
+
+def _checked(known: Finding, basis: str, is_writer: bool) -> Sighting:
+    return Sighting(
+        finding_id=known.finding_id,
+        title=known.title,
+        detail=known.detail,
+        evidence=replace(known.evidence, trust_basis=basis),
+        actionable=is_writer,
+        actionable_reason=OPEN if is_writer else UNTRUSTED,
+        priority=max(known.priority, int(is_writer)),
     )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from servo_heartbeat.github.allowance import Share
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.errors import GitHubError
 from servo_heartbeat.github.identity import Identity
@@ -23,6 +24,7 @@ def heed_pull_requests(
     inbox: Inbox, github: GitHub, settings: PublishSettings, discovery: Discovery, report: Report
 ) -> Discovery:
     """Comes after every source, so that it meets all of their findings."""
+    github = github.limited(Share.PULLS)
     try:
         proposals = _read(Pulls(github, Identity(github, settings.identity)), inbox.findings, discovery)
     except GitHubError as error:

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from servo_heartbeat.checkout.site import Site
 from servo_heartbeat.discover.ci import read_ci
 from servo_heartbeat.discover.commits import read_commits
-from servo_heartbeat.discover.issues import read_issues
+from servo_heartbeat.discover.cursor import Cursor, load_cursor, save_cursor
+from servo_heartbeat.discover.issues import Terms, read_issues
 from servo_heartbeat.discover.pulls import heed_pull_requests
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.inbox.store import Inbox
@@ -32,12 +33,15 @@ def discover(
     inbox: Inbox, github: GitHub | None, config: Config, environment: Environment, site: Site, report: Report
 ) -> Discovery:
     log.info("Reading CI runs, issues and commits")
-    readings, discovery = _read(inbox, github, config, environment)
-    for reading in readings:
-        inbox.take_in(_redacted(reading, environment.secrets))
-        report.sources[reading.source] = reading.health
-        if reading.cause:
-            report.source_causes[reading.source] = reading.cause
+    if github:
+        terms = Terms(config.issues, environment.critical_labels, config.publish.identity)
+        cursor = load_cursor(inbox, terms.digest_at(github.access))
+        readings, discovery = _read(inbox, github, terms, cursor, environment)
+        _take_in(readings, inbox, environment.secrets, report)
+        save_cursor(cursor, inbox, terms.digest_at(github.access))
+    else:
+        readings, discovery = [*_skipped(_NOT_ON_GITHUB), read_commits(inbox.folder.target)], Discovery()
+        _take_in(readings, inbox, environment.secrets, report)
     if config.watchers or any(finding.evidence.watcher for finding in inbox.findings.values()):
         from servo_heartbeat.discover.watchers import (
             run_watchers,
@@ -53,27 +57,25 @@ def survey(inbox: Inbox, github: GitHub | None, environment: Environment) -> Dis
 
 
 def _read(
-    inbox: Inbox, github: GitHub | None, config: Config, environment: Environment
+    inbox: Inbox, github: GitHub, terms: Terms, cursor: Cursor, environment: Environment
 ) -> tuple[list[Reading], Discovery]:
-    target = inbox.folder.target
-    if github is None:
-        return [*_skipped(_NOT_ON_GITHUB), read_commits(target)], Discovery()
     pool = ThreadPoolExecutor()
     try:
         ci = pool.submit(read_ci, github, inbox.findings, partial(_is_own, inbox, environment))
-        issues = pool.submit(
-            read_issues,
-            github,
-            config.issues,
-            environment.critical_labels,
-            inbox.findings,
-            config.publish.identity,
-        )
-        commits = read_commits(target)
+        issues = pool.submit(read_issues, github, terms, inbox.findings, cursor)
+        commits = read_commits(inbox.folder.target)
         runs, discovery = ci.result()
         return [runs, issues.result(), commits], discovery
     finally:
         pool.shutdown(wait=False)  # A signal does not wait for a slow reply.
+
+
+def _take_in(readings: list[Reading], inbox: Inbox, secrets: Secrets, report: Report) -> None:
+    for reading in readings:
+        inbox.take_in(_redacted(reading, secrets))
+        report.sources[reading.source] = reading.health
+        if reading.cause:
+            report.source_causes[reading.source] = reading.cause
 
 
 def _redacted(reading: Reading, secrets: Secrets) -> Reading:

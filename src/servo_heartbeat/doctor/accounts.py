@@ -24,7 +24,7 @@ def token(patient: Patient) -> Remark:
         what = f"There is no token, so {access.repository} is read only if it is public, and without CI logs."
         return Remark(what, "Set GITHUB_TOKEN, or run `gh auth login`.")
     github, faults = GitHub(access), {}
-    for subject, ask in (("CI runs", github.runs), ("issues", lambda: next(github.open_issues(), None))):
+    for subject, ask in (("CI runs", github.runs), ("issues", lambda: github.issue_page("per_page=1"))):
         try:
             ask()
         except GitHubError as error:

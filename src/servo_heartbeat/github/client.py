@@ -1,13 +1,16 @@
 """One repository on GitHub. Every method raises GitHubError, and is safe to call from several threads."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from copy import copy
 from datetime import datetime
 from functools import cache
-from urllib.parse import quote
+from typing import Generic, TypeVar
+from urllib.parse import quote, urlsplit
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from servo_heartbeat.github.allowance import Allowance, Quota, Share
 from servo_heartbeat.github.errors import Forbidden, GitHubError, NotFound
 from servo_heartbeat.github.replies import (
     Artifact,
@@ -46,6 +49,8 @@ _CONTENTS = "contents: read"
 _ISSUES = "issues: read"
 _PULLS = "pull-requests: read"
 
+_Answer = TypeVar("_Answer")
+
 
 class RunList(Struct, frozen=True):
     runs: list[Run]
@@ -58,22 +63,47 @@ class RunList(Struct, frozen=True):
         return self.is_whole or times == sorted(times, reverse=True)
 
 
+class _Once(Struct, Generic[_Answer]):
+    """An answer that is asked for once, however many threads want it. A failure is not kept."""
+
+    answer: _Answer | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def get(self, ask: Callable[[], _Answer]) -> _Answer:
+        with self.lock:
+            if self.answer is None:
+                self.answer = ask()
+            return self.answer
+
+
 class GitHub:
-    def __init__(self, access: GitHubAccess) -> None:
-        self.has_token = bool(access.token)
+    def __init__(self, access: GitHubAccess, quota: Quota | None = None) -> None:
+        self.access, self.has_token = access, bool(access.token)
         self._name = access.repository or ""
         self._root = f"/repos/{quote(self._name)}"
-        self._transport = Transport(access)
-        self._repository: Repository | None = None
-        self._repository_lock = threading.Lock()
+        self._allowance = Allowance(quota or Quota())
+        self._transport = Transport(access, self._allowance)
+        self._repository: _Once[Repository] = _Once()
+        self._workflows: _Once[list[Workflow]] = _Once()
         self._writers: dict[str, bool] = {}
         self.viewer = cache(self._viewer)
 
+    def limited(self, share: Share | None = None) -> "GitHub":
+        """The same client, answers and all, for one source. Its time limit starts now."""
+        other = copy(self)
+        other._allowance = Allowance(self._allowance.quota, share, is_timed=True)
+        other._transport = self._transport.under(other._allowance)
+        return other
+
+    def at(self, access: GitHubAccess) -> "GitHub":
+        """A client on the same request budget: this one, unless the repository or the token differs."""
+        return self if access == self.access else GitHub(access, self._allowance.quota)
+
     def repository(self) -> Repository:
-        with self._repository_lock:
-            if self._repository is None:
-                self._repository = self._transport.get(self._root, _CONTENTS).decode(Repository)
-            return self._repository
+        return self._repository.get(self.repository_now)
+
+    def repository_now(self) -> Repository:
+        return self._transport.get(self._root, _CONTENTS).decode(Repository)
 
     def can_write(self, login: str) -> bool:
         if login not in self._writers:
@@ -86,6 +116,9 @@ class GitHub:
         return self._writers[login]
 
     def workflows(self) -> list[Workflow]:
+        return self._workflows.get(self._list_workflows)
+
+    def _list_workflows(self) -> list[Workflow]:
         pages = self._pages("/actions/workflows", _ACTIONS)
         return [workflow for page in pages for workflow in page.decode(WorkflowPage).workflows]
 
@@ -118,7 +151,7 @@ class GitHub:
 
     def download_artifact(self, artifact_id: int, most_bytes: int) -> bytes:
         reply = self._transport.get_redirect(f"{self._root}/actions/artifacts/{artifact_id}/zip", _ACTIONS)
-        return download(reply.headers.get("location", ""), most_bytes)
+        return download(reply.headers.get("location", ""), most_bytes, self._allowance)
 
     def failed_jobs(self, run_id: int) -> list[Job]:
         """Those of the run's latest attempt, by name."""
@@ -131,12 +164,14 @@ class GitHub:
         reply = self._transport.get_redirect(f"{self._root}/actions/jobs/{job_id}/logs", _ACTIONS)
         if "location" not in reply.headers:  # A proxy has followed the redirect.
             return reply.body[-LOG_TAIL_BYTES:]
-        return download_tail(reply.headers["location"], LOG_TAIL_BYTES).decode(errors="replace")
+        tail = download_tail(reply.headers["location"], LOG_TAIL_BYTES, self._allowance)
+        return tail.decode(errors="replace")
 
-    def open_issues(self) -> Iterator[Issue]:
-        """Lazy, so that the caller keeps what came before a failed page."""
-        for page in self._pages("/issues", _ISSUES, {"state": "open"}, MAX_ISSUE_PAGES):
-            yield from (issue for issue in page.decode(list[Issue]) if issue.pull_request is None)
+    def issue_page(self, query: str) -> tuple[list[Issue], str | None]:
+        """Pull requests included, and the next page's query."""
+        reply = self._transport.get(f"{self._root}/issues?{query}", _ISSUES)
+        link = self._transport.page_after(reply)
+        return reply.decode(list[Issue]), link and urlsplit(link).query
 
     def issues_by(self, login: str) -> list[Issue]:
         pages = self._pages("/issues", _ISSUES, {"state": "all", "creator": login}, MAX_ISSUE_PAGES)

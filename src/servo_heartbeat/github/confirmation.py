@@ -40,7 +40,7 @@ def confirm_issue(github: GitHub, finding: Finding, settings: IssueSettings) -> 
         issue = github.issue(number)
     except NotFound:
         return Denied(DELETED, "The issue was deleted.")
-    if issue.number != number or _lives_elsewhere(issue, home):
+    if has_moved(issue, number, home):
         return Denied(TRANSFERRED, "The issue was moved to another repository.")
     if issue.state != "open":
         return Denied(CLOSED, "The issue was closed.")
@@ -69,7 +69,9 @@ def _distrust(github: GitHub, issue: Issue, settings: IssueSettings) -> Denied |
     return None
 
 
-def _lives_elsewhere(issue: Issue, home: str | None) -> bool:
+def has_moved(issue: Issue, number: int, home: str | None) -> bool:
+    if issue.number != number:
+        return True
     if home is None or issue.repository_url is None:
         return False
     return not issue.repository_url.casefold().endswith(f"/{home.casefold()}")

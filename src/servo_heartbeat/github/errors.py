@@ -32,6 +32,10 @@ class TooLarge(GitHubError):
     is_lasting = True
 
 
+class CutShort(GitHubError):
+    """The beat's own limit on requests, or on time."""
+
+
 def explain(
     status: int, headers: Mapping[str, str], body: str, access: GitHubAccess, permission: str
 ) -> GitHubError:

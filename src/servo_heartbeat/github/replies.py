@@ -15,6 +15,7 @@ class Repository(Struct, frozen=True):
     default_branch: str | None = None
     has_issues: bool = True
     private: bool = False
+    open_issues_count: int | None = None  # pull requests too
 
 
 class RepositoryId(Struct, frozen=True):

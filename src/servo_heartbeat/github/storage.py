@@ -1,22 +1,34 @@
 """Downloads from the storage host that the API redirects to. The link is signed, so no token goes there."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from servo_heartbeat.github.allowance import Allowance
 from servo_heartbeat.github.errors import GitHubError, NotFound, TooLarge
 from servo_heartbeat.github.transport import TIMEOUT_SECONDS
+from servo_heartbeat.github.waiting import within
 
 MAX_DOWNLOAD_BYTES = 256 * 2**20
 _MAX_DOWNLOAD_SECONDS = 60
 _CHUNK_BYTES = 2**16
 
 
-def download(url: str, most_bytes: int) -> bytes:
-    return b"".join(_chunks(url, most_bytes))
+def download(url: str, most_bytes: int, allowance: Allowance) -> bytes:
+    return _in_time(lambda: b"".join(_chunks(url, most_bytes)), allowance)
 
 
-def download_tail(url: str, size: int) -> bytes:
+def download_tail(url: str, size: int, allowance: Allowance) -> bytes:
     """The last `size` bytes, holding little more than that in memory."""
+    return _in_time(lambda: _tail(url, size), allowance)
+
+
+def _in_time(work: Callable[[], bytes], allowance: Allowance) -> bytes:
+    try:
+        return within(allowance.seconds(_MAX_DOWNLOAD_SECONDS), work)
+    except TimeoutError as error:
+        raise GitHubError("A download from GitHub's storage is too slow.") from error
+
+
+def _tail(url: str, size: int) -> bytes:
     tail = bytearray()
     for chunk in _chunks(url, MAX_DOWNLOAD_BYTES):
         tail += chunk
@@ -27,7 +39,6 @@ def download_tail(url: str, size: int) -> bytes:
 def _chunks(url: str, most_bytes: int) -> Iterator[bytes]:
     import requests
 
-    deadline = time.monotonic() + _MAX_DOWNLOAD_SECONDS
     received = 0
     try:
         # Without an `auth` of our own, requests would take one from ~/.netrc.
@@ -39,8 +50,6 @@ def _chunks(url: str, most_bytes: int) -> Iterator[bytes]:
                 received += len(chunk)
                 if received > most_bytes:
                     raise TooLarge("A download from GitHub's storage is too large.")
-                if time.monotonic() > deadline:
-                    raise GitHubError("A download from GitHub's storage is too slow.")
                 yield chunk
     except (OSError, ValueError) as error:
         raise GitHubError("GitHub's storage is unreachable. Check the network.") from error

@@ -3,20 +3,27 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping
+from copy import copy
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
 from msgspec import Struct
 
+from servo_heartbeat.github.allowance import Allowance, Quota
 from servo_heartbeat.github.errors import GitHubError, TooLarge, explain
+from servo_heartbeat.github.waiting import within
 from servo_heartbeat.records.settings import GitHubAccess
 from servo_heartbeat.system.environment import is_loopback
 
 if TYPE_CHECKING:
-    from github.Requester import Requester
+    from servo_heartbeat.github.connection import Connection
 
-TIMEOUT_SECONDS = 20
+TIMEOUT_SECONDS = 20  # for a whole request
+ENDLESS = (
+    "A list's next page is on another server or was read before, so it was not followed. "
+    "Check GITHUB_API_URL and any proxy before it."
+)
 _SECONDS_BETWEEN_WRITES = 1  # as GitHub asks
 
 _Shape = TypeVar("_Shape")
@@ -45,10 +52,16 @@ class Reply(Struct, frozen=True):
 class Transport:
     """Each method takes the workflow permission that its request needs, to name it if it is missing."""
 
-    def __init__(self, access: GitHubAccess) -> None:
-        self._access = access
-        self._per_thread = threading.local()  # A PyGithub connection holds one request at a time.
+    def __init__(self, access: GitHubAccess, allowance: Allowance | None = None) -> None:
+        self._access, self._allowance = access, allowance or Allowance(Quota())
+        self._idle: list[Connection] = []
         self._next_write = 0.0
+
+    def under(self, allowance: Allowance) -> "Transport":
+        """Over the same connections."""
+        other = copy(self)
+        other._allowance = allowance
+        return other
 
     def get(self, url: str, permission: str) -> Reply:
         return self._send("GET", url, permission, accepted=(200,))
@@ -76,58 +89,52 @@ class Transport:
         for _ in range(most):
             reply = self.get(url, permission)
             yield reply
-            if (next_url := reply.next_url) is None:
+            if (next_url := self.page_after(reply)) is None:
                 return
-            if next_url in visited or _origin(next_url) != _origin(self._access.api_url):
-                raise GitHubError(
-                    "A list's next page is on another server or was read before, so it was not followed. "
-                    "Check GITHUB_API_URL and any proxy before it."
-                )
+            if next_url in visited:
+                raise GitHubError(ENDLESS)
             visited.add(url := next_url)
         raise TooLarge(f"A list on GitHub has more than {most} pages. The rest was not read.")
+
+    def page_after(self, reply: Reply) -> str | None:
+        url = reply.next_url
+        if url is not None and _origin(url) != _origin(self._access.api_url):
+            raise GitHubError(ENDLESS)
+        return url
 
     def _send(
         self, verb: str, url: str, permission: str, accepted: tuple[int, ...], payload: object = None
     ) -> Reply:
-        accept = {"Accept": "application/vnd.github+json"}
+        allowance = self._allowance
+        allowance.take_request()
         try:
-            status, headers, body = self._requester().requestJson(verb, url, headers=accept, input=payload)
+            connection = self._connection()
+            status, headers, body = within(
+                allowance.seconds(TIMEOUT_SECONDS),
+                lambda: connection.request(verb, url, payload, allowance.take_request),
+            )
         except (OSError, RuntimeError, ValueError) as error:  # The last two: a bad redirect or header.
+            allowance.check_time()
             raise GitHubError(
                 f"GitHub is unreachable at {self._access.api_url}, or gave no usable answer within "
                 f"{TIMEOUT_SECONDS} seconds. Check the network and GITHUB_API_URL."
             ) from error
+        self._idle.append(connection)
         if status not in accepted:
             raise explain(status, headers, body, self._access, permission)
+        allowance.quota.heed(headers)
         return Reply(headers, body)
 
-    def _requester(self) -> "Requester":
-        if not hasattr(self._per_thread, "requester"):
-            self._per_thread.requester = _connect(self._access)
-        requester: Requester = self._per_thread.requester
-        return requester
+    def _connection(self) -> "Connection":
+        with _connecting:
+            from servo_heartbeat.github.connection import Connection
+
+            return self._idle.pop() if self._idle else Connection(self._access, TIMEOUT_SECONDS)
 
 
-_importing = threading.Lock()  # PyGithub's modules import each other in circles, which threads must not race.
-
-
-def _connect(access: GitHubAccess) -> "Requester":
-    with _importing:
-        from github import Auth
-        from github.Requester import Requester
-        from urllib3 import Retry
-
-    return Requester(
-        auth=Auth.Token(access.token) if access.token else None,
-        base_url=access.api_url,
-        timeout=TIMEOUT_SECONDS,
-        user_agent="servo-heartbeat",
-        per_page=100,
-        verify=True,
-        # PyGithub would sleep and ask again for as long as the answer is 202.
-        retry=Retry(total=0, status_forcelist=[202], respect_retry_after_header=False),
-        pool_size=1,
-    )
+_connecting = (
+    threading.Lock()
+)  # PyGithub's modules import each other in circles, which threads must not race.
 
 
 def _origin(url: str) -> tuple[str, str] | None:

@@ -16,14 +16,14 @@ from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.memory.artifact import ArtifactError
 from servo_heartbeat.memory.debts import Debt, debts
 from servo_heartbeat.memory.lineage import LINEAGE, Claim, Lineage, Loss, Subject, attempt_key
-from servo_heartbeat.memory.names import triage_only_name
+from servo_heartbeat.memory.names import claim_name, triage_only_name
 from servo_heartbeat.memory.protocol import Memory
 from servo_heartbeat.memory.recall import recall
 from servo_heartbeat.memory.shelf import TRUSTED_EVENTS, Shelf
 from servo_heartbeat.records.clock import now
 from servo_heartbeat.records.findings import Evidence, Reading, Sighting, Source, Status, digest
 from servo_heartbeat.records.report import Report
-from servo_heartbeat.records.settings import Environment, Runner
+from servo_heartbeat.records.settings import Environment, GitHubAccess, Runner
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,8 @@ class AcrossRuns(Memory):
     ) -> None:
         """`deliver` uploads a claim, and says whether it is up. It may raise ArtifactError."""
         self._keeping, self._runner, self._deliver = keeping, runner, deliver
-        self._shelf = Shelf(GitHub(replace(environment.github, repository=runner.repository)), runner)
+        self._github = GitHub(replace(environment.github, repository=runner.repository))
+        self._shelf = Shelf(self._github, runner)
         self._remembers = keeping.restores and not runner.under_act and bool(runner.repository)
         has_key = bool(environment.anthropic.key or environment.openai.key)
         self._must_claim = self._remembers and keeping.saves and has_key
@@ -78,6 +79,9 @@ class AcrossRuns(Memory):
         self._inbox = Inbox(folder)
         self._alert()
         return self._inbox
+
+    def client(self, access: GitHubAccess) -> GitHub:
+        return self._github.at(access)
 
     def charge_debts(self, ledger: Ledger, in_full: Decimal) -> None:
         for debt in self._debts:
@@ -130,6 +134,7 @@ class AcrossRuns(Memory):
 
     def _bring_in(self, folder: TriageFolder) -> str:
         keeping = self._keeping
+        self._shelf.look_ahead(keeping.name, claim_name(keeping.name))
         step = f"{self._attempt}-{self._runner.job}-{keeping.name}"
         if (local := folder.load(LINEAGE, Lineage)) and local.step == step:
             self._lineage = local

@@ -4,9 +4,11 @@ from decimal import Decimal
 from typing import Protocol
 
 from servo_heartbeat.budget.ledger import Ledger
+from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.inbox.folder import TriageFolder
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.settings import GitHubAccess
 
 
 class Memory(Protocol):
@@ -14,6 +16,9 @@ class Memory(Protocol):
 
     def restore(self, folder: TriageFolder, report: Report) -> Inbox:
         """Brings the state into the folder, and opens its inbox."""
+
+    def client(self, access: GitHubAccess) -> GitHub:
+        """The beat's client. It shares its request budget, and its answers, with the restoring."""
 
     def charge_debts(self, ledger: Ledger, in_full: Decimal) -> None:
         """Charges what earlier runs may have spent and never saved. `in_full` is for an unknown amount."""
@@ -29,6 +34,9 @@ class Disk(Memory):
 
     def restore(self, folder: TriageFolder, report: Report) -> Inbox:
         return Inbox(folder)
+
+    def client(self, access: GitHubAccess) -> GitHub:
+        return GitHub(access)
 
     def charge_debts(self, ledger: Ledger, in_full: Decimal) -> None:
         return

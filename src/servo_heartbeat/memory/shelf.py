@@ -2,12 +2,15 @@
 
 import heapq
 from collections.abc import Iterator
-from functools import cached_property
-from itertools import chain
+from concurrent.futures import Future
+from copy import copy
+from functools import cached_property, partial
+from itertools import chain, islice, tee
 
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.errors import NotFound, TooLarge
 from servo_heartbeat.github.replies import Artifact, Run
+from servo_heartbeat.github.waiting import started
 from servo_heartbeat.memory.archive import MAX_ARCHIVE_BYTES, Unreadable, unpack
 from servo_heartbeat.memory.names import numbered
 from servo_heartbeat.records.settings import Runner
@@ -20,8 +23,16 @@ class Shelf:
     """Every method raises GitHubError where GitHub cannot say just now."""
 
     def __init__(self, github: GitHub, runner: Runner) -> None:
-        self._github, self._runner = github, runner
+        self._github, self._runner = github.limited(), runner
+        self._lists: dict[str, Future[Iterator[Artifact] | None]] = {}
         self._fetched: dict[int, Run | None] = {}
+
+    def look_ahead(self, state_name: str, claim_name: str) -> None:
+        """Asks, side by side, for what every restoring needs. A failure shows when its answer is wanted."""
+        started(self._github.repository)
+        started(self._github.workflows)
+        for name in (*islice(numbered(state_name), 2), claim_name):
+            self._list(name)
 
     @property
     def default_branch(self) -> str | None:
@@ -39,10 +50,9 @@ class Shelf:
         """The artifacts of this repository's default branch, newest first. Ask `run_of` before using one."""
         lists = []
         for each in numbered(name):
-            artifacts = self._github.artifacts(each)
-            if (first := next(artifacts, None)) is None:
+            if (artifacts := self._list(each).result()) is None:
                 break
-            lists.append(chain([first], artifacts))
+            lists.append(copy(artifacts))
         newest_first = heapq.merge(*lists, key=lambda artifact: artifact.age_order, reverse=True)
         return (it for it in newest_first if it.workflow_run and it.workflow_run.is_on(self.default_branch))
 
@@ -75,6 +85,17 @@ class Shelf:
         path, run_id = self._runner.workflow_path, self._runner.run_id or ""
         this_run = self._fetch(int(run_id)) if not path and run_id.isdecimal() else None
         return this_run.workflow_path if this_run else path
+
+    def _list(self, name: str) -> Future[Iterator[Artifact] | None]:
+        if name not in self._lists:
+            self._lists[name] = started(partial(self._begin_list, name))
+        return self._lists[name]
+
+    def _begin_list(self, name: str) -> Iterator[Artifact] | None:
+        """None where it is empty. Each copy of it starts from the top, and no page is fetched twice."""
+        artifacts = self._github.artifacts(name)
+        first = next(artifacts, None)
+        return tee(chain([first], artifacts), 1)[0] if first else None
 
     def _fetch(self, run_id: int) -> Run | None:
         try:

@@ -30,6 +30,7 @@ class Answer:
     status: int
     body: object = None  # JSON, or bytes to send as they are
     headers: dict[str, str] = field(default_factory=dict)
+    drip: float = 0  # seconds before each byte of the body
 
 
 def error(status, message):
@@ -38,6 +39,7 @@ def error(status, message):
 
 def get_repository(hub, request):
     fields = {"full_name": hub.repository, "default_branch": hub.default_branch, "has_issues": hub.has_issues}
+    fields["open_issues_count"] = sum(each.state == "open" for each in hub.issues.values()) + hub.miscount
     return Answer(200, {"id": REPOSITORY_ID, "private": hub.private, **fields})
 
 
@@ -86,7 +88,13 @@ def download_artifact(hub, request, artifact_id, archive_format):
 def list_issues(hub, request):
     creator = request.query.get("creator", "").lower()
     issues = [each for each in _in_state(hub, request) if creator in ("", (each.author or "").lower())]
-    return _page(hub, request, [_issue(hub, each) for each in issues if hub.has_issues or each.pull_request])
+    query = {key: value for key, value in request.query.items() if key not in hub.ignored}
+    issues = [each for each in issues if each.updated_at >= query.get("since", "")]
+    issues.sort(key=lambda each: (each.updated_at if query.get("sort") == "updated" else "", each.number))
+    shown = [each for each in issues if hub.has_issues or each.pull_request]
+    page = _page(hub, request, shown if query.get("direction") == "asc" else shown[::-1])
+    page.body = [_issue(hub, each) for each in page.body]
+    return page
 
 
 def get_issue(hub, request, issue_number):

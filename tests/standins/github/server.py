@@ -23,6 +23,7 @@ To serve another operation, add it to routes.py and to extract.py, and run that.
 import json
 import re
 import threading
+import time
 import traceback
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -42,6 +43,12 @@ class GitHubStandIn(World):
         super().__init__(repository, default_branch)
         self.page_size = 100  # Lower it to get several pages from few records.
         self.oldest_first = False  # GitHub promises no order for runs.
+        self.ignored = ()  # parameters of the list of issues, such as "since"
+        self.miscount = 0  # added to the count of open issues
+        self.delay = 0  # seconds, for each request to the API or the storage host
+        self.headers = {}  # on every answer of an operation
+        self.before = lambda request: None  # may change the repository, or give an Answer of its own
+        self.validates_replies = True  # It takes a tenth of a second for a full page.
         self.requests = []  # to the API, not to the storage host
         self.violations = []
         self._failures = []
@@ -76,10 +83,10 @@ class GitHubStandIn(World):
     def access(self):
         return GitHubAccess(api_url=self.url, repository=self.repository, token=self.token)
 
-    def fail(self, pattern="", status=500, *, body=None, headers=None, method=None):
+    def fail(self, pattern="", status=500, *, body=None, headers=None, method=None, drip=0):
         """Until `mend`, answers so wherever the regular expression is found in the path or in path?query."""
         body = {"message": "Injected failure"} if body is None else body
-        self._failures.append((re.compile(pattern), method, Answer(status, body, headers or {})))
+        self._failures.append((re.compile(pattern), method, Answer(status, body, headers or {}, drip)))
 
     def mend(self):
         self._failures.clear()
@@ -89,6 +96,9 @@ class GitHubStandIn(World):
 
     def _answer_api(self, request, target):
         self.requests.append(request)
+        time.sleep(self.delay)
+        if answer := self.before(request):
+            return answer
         for pattern, method, answer in self._failures:
             if method in (None, request.method) and (pattern.search(request.path) or pattern.search(target)):
                 return answer
@@ -113,11 +123,14 @@ class GitHubStandIn(World):
                 if len(request.json.get(key, "")) > most
             ]
         answer = ROUTES[name](self, request, **parameters)
-        answer.body = openapi.complete_reply(name, answer.status, answer.body)
-        self.violations += openapi.reply_faults(name, answer.status, answer.body)
+        answer.headers |= self.headers
+        if self.validates_replies:
+            answer.body = openapi.complete_reply(name, answer.status, answer.body)
+            self.violations += openapi.reply_faults(name, answer.status, answer.body)
         return answer
 
     def _answer_storage(self, request, _):
+        time.sleep(self.delay)
         if "authorization" in request.headers:
             self.violations.append("a token was sent to the storage host")
             return Answer(403, b"AuthenticationFailed")
@@ -155,7 +168,10 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Type": kind, "Content-Length": len(content), **answer.headers}.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(content)
+        self.close_connection |= "Content-Length" in answer.headers  # A body that is cut off.
+        for piece in (bytes([byte]) for byte in content) if answer.drip else [content]:
+            time.sleep(answer.drip)
+            self.wfile.write(piece)
 
     def log_message(self, *_):
         """Keeps the tests' output clean."""

@@ -1,0 +1,64 @@
+"""How many requests a beat may make and how long it may wait, and each source's part of that."""
+
+import threading
+import time
+from collections.abc import Mapping
+from enum import Enum
+
+from servo_heartbeat.github.errors import CutShort
+
+BEAT_REQUESTS = 400  # GITHUB_TOKEN has 1,000 an hour, for all of a repository's workflows.
+SOURCE_SECONDS = 90
+
+
+class Share(Enum):
+    """In percent. What they leave is for the saved state, and for the checks before an attempt."""
+
+    ISSUES = 40
+    CI = 35
+    PULLS = 10
+
+
+class Quota:
+    """One for a beat, whatever its clients and threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._used = dict.fromkeys((*Share, None), 0)
+        self._shared = BEAT_REQUESTS
+
+    def take(self, share: Share | None) -> None:
+        with self._lock:
+            is_share_spent = share and self._used[share] >= self._shared * share.value // 100
+            if is_share_spent or sum(self._used.values()) >= BEAT_REQUESTS:
+                why = ", as little of GitHub's rate limit is left" if self._shared < BEAT_REQUESTS else ""
+                raise CutShort(f"This beat's request budget is used up{why}. The next beat goes on.")
+            self._used[share] += 1
+
+    def heed(self, headers: Mapping[str, str]) -> None:
+        """The sources share no more than half of what GitHub says is left."""
+        left = headers.get("x-ratelimit-remaining", "")
+        if left.isdecimal() and headers.get("x-ratelimit-resource", "core") == "core":
+            with self._lock:
+                self._shared = min(self._shared, sum(self._used.values()) + int(left) // 2)
+
+
+class Allowance:
+    """What one reader may use, from now on."""
+
+    def __init__(self, quota: Quota, share: Share | None = None, *, is_timed: bool = False) -> None:
+        self.quota, self._share = quota, share
+        self._deadline = time.monotonic() + SOURCE_SECONDS if is_timed else float("inf")
+
+    def take_request(self) -> None:
+        self.check_time()
+        self.quota.take(self._share)
+
+    def seconds(self, most: float) -> float:
+        return min(most, self._deadline - time.monotonic())
+
+    def check_time(self) -> None:
+        if time.monotonic() >= self._deadline:
+            raise CutShort(
+                f"GitHub is slow: the time limit of {SOURCE_SECONDS} seconds is over. The next beat goes on."
+            )

@@ -1,0 +1,68 @@
+"""Walks the open issues in a way that can stop, go on days later, and miss none that stayed open.
+
+Pages shift whenever an issue closes. So the list is sorted by the time of change, and each request asks for
+what comes after a time. Only where the times give no footing is GitHub's link to the next page followed.
+"""
+
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlencode
+
+from msgspec import Struct
+
+from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.github.replies import Issue
+
+SECOND = timedelta(seconds=1)
+
+
+def query_for(state: str, direction: str, since: datetime | None = None, per_page: int = 100) -> str:
+    query = {"state": state, "sort": "updated", "direction": direction, "per_page": per_page}
+    return urlencode(query | ({"since": f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"} if since else {}))
+
+
+class Seam(Struct, frozen=True):
+    """The page that a link was followed from."""
+
+    query: str
+    last_number: int
+
+
+class Place(Struct, frozen=True):
+    query: str = query_for("open", "asc")
+    since: datetime | None = None
+    seam: Seam | None = None
+    heeds_since: bool = True  # until the server is seen not to
+
+
+def read_at(github: GitHub, place: Place) -> tuple[list[Issue], Place | None]:
+    """A page, pull requests included, and the place after it."""
+    issues, link = github.issue_page(place.query)
+    slipped = github.issue_page(place.seam.query)[0] if place.seam and _has_gap(place.seam, issues) else []
+    return slipped + issues, _after(place, issues, link) if link else None
+
+
+def ignores(since: datetime | None, issues: list[Issue]) -> bool:
+    return since is not None and any(issue.updated_at < since for issue in issues)
+
+
+def _has_gap(seam: Seam, issues: list[Issue]) -> bool:
+    """Whether an issue may have slipped back onto the page before."""
+    return not issues or abs(issues[0].number - seam.last_number) > 1
+
+
+def _after(place: Place, issues: list[Issue], link: str) -> Place:
+    heeds_since = place.heeds_since and not ignores(place.since, issues)
+    if heeds_since and (since := _footing(issues)):
+        return Place(query_for("open", "asc", since), since)
+    return Place(link, place.since, Seam(place.query, issues[-1].number if issues else 0), heeds_since)
+
+
+def _footing(issues: list[Issue]) -> datetime | None:
+    """A time that all later issues come after, and half of these before."""
+    times, numbers = [issue.updated_at for issue in issues], [issue.number for issue in issues]
+    if not issues or times != sorted(times):
+        return None
+    # A server that ignores `sort` goes by creation, which can look the same.
+    may_be_by_creation = sorted(numbers) in (numbers, numbers[::-1])
+    last = issues[-1].created_at if may_be_by_creation else times[-1]
+    return last - SECOND if last and times[(len(times) - 1) // 2] < last - SECOND else None
