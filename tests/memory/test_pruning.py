@@ -1,4 +1,4 @@
-from servo_heartbeat.inbox.folder import TriageFolder, patch_name, transcript_name
+from servo_heartbeat.inbox.folder import TriageFolder, patch_name, trace_name, transcript_name
 from servo_heartbeat.memory.pruning import prune
 from servo_heartbeat.records.findings import Status
 from servo_heartbeat.records.secrets import Secrets
@@ -15,8 +15,10 @@ def test_old_and_resolved_attempts_lose_their_files_but_a_proven_patch_stays(tmp
     for each in findings:
         folder.write(patch_name(each.finding_id), b"")
         folder.write(transcript_name(each.finding_id), b"")
+        folder.write(trace_name(each.finding_id), b"")
 
     prune(folder, findings)
 
     assert sorted(int(file.stem) for file in folder.path.glob("transcripts/*")) == list(range(100, 119))
+    assert sorted(int(file.stem) for file in folder.path.glob("traces/*")) == list(range(100, 119))
     assert sorted(int(file.stem) for file in folder.path.glob("patches/*")) == [0, *range(20, 119)]

@@ -11,7 +11,7 @@ from servo_heartbeat.proof.rules.review import RULES_FOR_AGENT
 from servo_heartbeat.records.findings import Exhibit, Source
 from servo_heartbeat.records.routing import Handout
 from servo_heartbeat.records.verdicts import Verdict
-from servo_heartbeat.render.escape import plain, shorten, untrusted
+from servo_heartbeat.render.escape import one_line, plain, shorten, untrusted
 
 _EXHIBIT_CHARACTERS = 65_536  # GitHub's own limit on an issue's body, which is therefore never cut
 _ALL_EXHIBITS_CHARACTERS = 90_000
@@ -83,8 +83,9 @@ def _skills(handout: Handout, has_loader: bool) -> Iterator[str]:
         pace = "It is safe to delegate in parallel." if node.parallel_safe else "Run nothing else beside it."
         limit = f" Give it at most {node.timeout_ms / 1000:g} seconds." if node.timeout_ms else ""
         yield f"## The skill {name}\n\n{pace}{limit}"
+        yield f"> {one_line(skill.description, _NOTE_CHARACTERS)}"
         if has_loader:
-            yield f"Load it with the Skill tool, as {handout.folder.name}:{name}."
+            yield f"Before you start, load it with the Skill tool, as {handout.folder.name}:{name}."
         else:
             yield f"Its files, with the whole of this text, are in {skill.folder}."
             yield textwrap.indent(plain(shorten(skill.body.strip(), _SKILL_CHARACTERS)), "> ", lambda _: True)

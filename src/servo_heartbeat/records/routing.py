@@ -88,7 +88,7 @@ class Candidate(Struct, frozen=True):
     name: str
     score: float  # the fit, tilted by interface, cost, latency, risk and history
     fit: float
-    matched: tuple[str, ...]
+    matched: tuple[str, ...] = ()  # the words that it shares with the task, the strongest first
 
 
 class Node(Struct, frozen=True, kw_only=True):
@@ -113,6 +113,7 @@ class Node(Struct, frozen=True, kw_only=True):
 class Loaded(Struct, frozen=True):
     node: Node
     folder: Path  # Its name is one that every client accepts.
+    description: str
     body: str
 
 

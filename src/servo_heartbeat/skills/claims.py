@@ -1,9 +1,9 @@
 """What a skill claims to be for, and not for. Orders and stuffing are no claims."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 
 from msgspec import Struct
 
@@ -11,11 +11,11 @@ from servo_heartbeat.skills.skill import Skill
 from servo_heartbeat.skills.words import STOP_WORDS, terms
 
 _LONGEST = 1024  # the format's own limit on a description
-_MOST_REPEATS = 3
+_BY_REPEATS, _MOST = {1: 1.0, 2: 1.7}, 2.1  # 1 + ln(n), and nothing for saying it more than three times
 _LONGEST_BARE_RUN = 12  # words in a row, with no grammar between them
 _OPENING = 0.5  # on top, for the first sentence, which says what the skill is
 
-_SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)(?<!\bvs)[.!?]\s+")
+_SENTENCE_END = re.compile(r"[.!?](?<!e\.g\.)(?<!i\.e\.)(?<!\bvs\.)\s+")
 _DISCLAIMER = re.compile(
     r"\b(?:(?:do not|don['\u2019]t|never|not to|should not be|must not be) (?:use|trigger|invoke|activate)d?"
     r"|not (?:(?:intended|meant|suitable|designed) )?for|avoid (?:using )?(?:for|when))\b",
@@ -32,31 +32,28 @@ _ORDER = re.compile(
 
 
 class Claims(Struct, frozen=True):
-    weights: dict[str, float]
-    against: frozenset[str]  # terms that only its disclaimers have
-    vetoes: tuple[frozenset[str], ...]  # the terms of each phrase that it is not for
+    name: dict[str, float]  # the weight of each term
+    said: dict[str, float]
+    disclaimers: tuple[frozenset[str], ...]  # the terms of each phrase
+    negative_triggers: tuple[frozenset[str], ...]
 
 
 def claims_of(skill: Skill, extended: Iterable[str] = ()) -> Claims:
     sentences, disclaimed = _sorted_out(skill.description[:_LONGEST])
-    said = [
-        list(terms(_unstuffed(it))) for it in (*sentences, ", ".join(skill.triggers)[:_LONGEST], *extended)
-    ]
-    counts = Counter(term for sentence in said for term in sentence)
-    weights = {term: 1 + math.log(min(count, _MOST_REPEATS)) for term, count in counts.items()}
-    for term in set(said[0]):
-        weights[term] += _OPENING
-    for term in set(terms(skill.name)):
-        weights[term] = weights.get(term, 0) + 1
-    clauses = [it for it in map(_phrase, disclaimed) if it - weights.keys()]
-    vetoes = (*clauses, *filter(None, map(_phrase, skill.negative_triggers)))
-    return Claims(weights, frozenset().union(*vetoes).difference(weights), vetoes)
+    texts = (*sentences, ", ".join(skill.triggers)[:_LONGEST], *extended)
+    told = [list(terms(_unstuffed(text))) for text in texts]
+    counts = Counter(chain.from_iterable(told))
+    said = {term: _BY_REPEATS.get(count, _MOST) for term, count in counts.items()}
+    for term in set(told[0]):
+        said[term] += _OPENING
+    name = dict.fromkeys(terms(skill.name), 1.0)
+    return Claims(name, said, _phrases(disclaimed), _phrases(skill.negative_triggers))
 
 
 def claimed_text(skill: Skill) -> str:
     """The same claims as prose, for a model to read."""
     sentences, _ = _sorted_out(skill.description[:_LONGEST])
-    return ". ".join([skill.name.replace("-", " "), *map(_unstuffed, sentences), *skill.triggers])
+    return ". ".join([*map(_unstuffed, sentences), *skill.triggers])
 
 
 def extended_metadata(skill: Skill) -> list[str]:
@@ -78,13 +75,15 @@ def _sorted_out(description: str) -> tuple[list[str], list[str]]:
     return sentences, disclaimed
 
 
-def _phrase(text: str) -> frozenset[str]:
-    return frozenset(terms(text))
+def _phrases(texts: Iterable[str]) -> tuple[frozenset[str], ...]:
+    return tuple(phrase for text in texts if (phrase := frozenset(terms(text))))
 
 
 def _unstuffed(sentence: str) -> str:
+    if len(words := sentence.split()) <= _LONGEST_BARE_RUN:
+        return sentence
     kept, run = [], 0
-    for word in sentence.split():
+    for word in words:
         run = 0 if word.lower() in STOP_WORDS or word[-1] in ",;:" else run + 1
         if run <= _LONGEST_BARE_RUN:
             kept.append(word)

@@ -14,6 +14,7 @@ _LONGEST = 65_536
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _BARE_VALUE = re.compile(r"^([\w-]+):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 _INDENT = re.compile(r"^[ \t\xa0]+", re.MULTILINE)
+_NUMBER = re.compile(r"(\d[\d_, ]{0,15})(?:\.0*)?")
 _NOTHING = ("", "~", "null", "none", "false", "no", "off")
 
 
@@ -28,13 +29,16 @@ class Fields:
         self._document = document
 
     def text(self, path: str) -> str:
-        value = self._at(path)
+        if not (value := self._at(path)):
+            return ""
         if isinstance(value, list):
             value = " ".join(item for item in value if isinstance(item, str))
         return " ".join(value.split()) if isinstance(value, str) and value not in ("~", "null") else ""
 
     def items(self, *paths: str) -> tuple[str, ...]:
-        found = (item.strip(" \t'\"") for path in paths for item in _items(self._at(path)))
+        if not (values := list(filter(None, map(self._at, paths)))):
+            return ()
+        found = (item.strip(" \t'\"") for value in values for item in _items(value))
         return tuple(dict.fromkeys(item for item in found if item.lower() not in _NOTHING))
 
     def flag(self, path: str) -> bool | None:
@@ -42,8 +46,8 @@ class Fields:
         return text not in _NOTHING if text else None
 
     def number(self, path: str) -> int | None:
-        found = re.fullmatch(r"(\d{1,12})(?:\.0*)?", re.sub(r"[_, ]", "", self.text(path)))
-        return int(found[1]) if found else None
+        found = _NUMBER.fullmatch(self.text(path))
+        return int(re.sub(r"\D", "", found[1])) if found else None
 
     def ports(self, path: str) -> tuple[Port, ...]:
         value = self._at(path)
@@ -51,7 +55,8 @@ class Fields:
         return tuple(Port(it.text("name"), it.text("type"), bool(it.flag("required"))) for it in entries)
 
     def _at(self, path: str) -> object:
-        value = self._document
+        if not (value := self._document):
+            return None
         for key in path.split("."):
             if not isinstance(value, dict):
                 return None

@@ -12,6 +12,7 @@ from servo_heartbeat.skills.words import is_pair, terms
 _LONGEST = 100_000  # characters, from the head and from the tail
 _LONGEST_LINE = 2000
 _OPENING_WORDS = 30  # A text says early what it is about.
+_MOST_REPEATS = 12
 _CODE = 0.3  # the weight of a line of code against one of prose
 _SUMMARY_CHARACTERS = 300
 
@@ -25,6 +26,8 @@ _LOG_LINE = re.compile(
     r"|\s*(?:Collecting|Downloading|Downloaded|Installing|Compiling|Requirement already|ok |PASS |\u2713)"
     r"|.*(?: PASSED| \.\.\. ok|\[ *\d+%\])"
 )
+# What a test runner says of itself on every run.
+_BANNER = re.compile(r"=+ test session starts|platform \w+ -- |(?:rootdir|cachedir|configfile|plugins): ")
 _FAULT = re.compile(
     r"error|exception|fail(?!ed: 0)|fatal|panic|cannot|could not|not found|denied|timed? ?out|vulnerab"
     r"|^E  |\bERR\b|:\d+:\d+|[\u2715\u2717\u25cf]",
@@ -61,7 +64,9 @@ def intent_of(text: str, handles: Collection[str]) -> Intent:
         for term in terms(told):
             counts[term] += (_CODE if is_code else 1) * (1 + _OPENING_WORDS / (_OPENING_WORDS + words))
             words += not is_pair(term)
-    return Intent(" ".join(prose), {term: math.log1p(count) for term, count in counts.items()})
+    return Intent(
+        " ".join(prose), {term: math.log1p(min(count, _MOST_REPEATS)) for term, count in counts.items()}
+    )
 
 
 def _telling_lines(text: str) -> Iterator[tuple[str, bool]]:
@@ -74,7 +79,7 @@ def _telling_lines(text: str) -> Iterator[tuple[str, bool]]:
     for at, line in enumerate(lines):
         is_fenced ^= line.startswith("```")
         is_routine = _LOG_LINE.match(raw[at]) and (_SUCCESS.search(line) or not faults & {at, at - 1, at + 1})
-        if line and line not in seen and not (is_routine and faults):
+        if line and line not in seen and not (is_routine and faults) and not _BANNER.match(line):
             seen.add(line)
             yield line, is_fenced and at not in faults
 

@@ -27,4 +27,4 @@ def load(skill: Skill, node: Node, files: Files, parent: Path) -> Loaded:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(blob.content)
             file.chmod(0o755 if blob.mode is Mode.EXECUTABLE else 0o644)
-    return Loaded(node, parent / name, body)
+    return Loaded(node, parent / name, skill.description, body)

@@ -60,7 +60,8 @@ class _Deliberation:
 
     def _rank(self) -> None:
         self._ranked = self._scores.ranked()
-        self._candidates = list(islice(filter(self._is_eligible, self._ranked), _CANDIDATES))
+        eligible = islice(filter(self._is_eligible, self._ranked), _CANDIDATES)
+        self._candidates = list(map(self._scores.explained, eligible))
 
     def _is_eligible(self, candidate: Candidate) -> bool:
         if rejection := self._plan.rejection(self._catalog.skills[candidate.name]):
@@ -81,10 +82,10 @@ class _Deliberation:
         if candidate.name in present:
             return
         if present:
-            added = self._scores.added_by(candidate.name, present)
-            if added.fit < self._scores.threshold:
+            fit, words = self._scores.added_by(candidate.name, present)
+            if fit < self._scores.threshold:
                 return
-            reason = f"it adds ({added.fit:.2f}) {_listed(added.terms)}"
+            reason = f"it adds to the others ({fit:.2f}) on {_listed(words)}"
         if rejection := self._plan.add(self._catalog.skills[candidate.name], reason):
             self._rejections[candidate.name] = rejection
 

@@ -5,16 +5,20 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from servo_heartbeat.records.routing import Candidate, Record
 from servo_heartbeat.skills.claims import claims_of, extended_metadata
 from servo_heartbeat.skills.intent import Intent, intent_of
 from servo_heartbeat.skills.preference import tilt
-from servo_heartbeat.skills.ranking import Index, Match, veto
+from servo_heartbeat.skills.ranking import Index, Match
 from servo_heartbeat.skills.skill import Skill
+from servo_heartbeat.skills.words import spelled
 
 _TERMS_SHOWN = 6
-_MEANING = 0.4  # brings the model's cosine to the scale of the words'
-_UNRELATED = 0.25  # the model's cosine for texts that have little in common
+_THRESHOLD = 0.13
+_MEANING = 0.3  # brings the model's cosine to the scale of the words'
+_RELATED = 0.42  # The model's cosine adds to a fit above this, and takes from it below.
 
 
 class Meaning(Protocol):
@@ -41,7 +45,7 @@ class Scorer:
 
 class Scores:
     def __init__(self, scorer: Scorer, index: Index, intent: Intent) -> None:
-        self.intent, self.threshold = intent, index.threshold
+        self.intent, self.threshold = intent, _THRESHOLD
         self.method = "words and meaning" if scorer.meaning else "words"
         self._scorer, self._index, self._query = scorer, index, index.query(intent.weights)
         self._similar = scorer.meaning.similarities(intent.text) if scorer.meaning else {}
@@ -56,20 +60,29 @@ class Scores:
             closer = self._index.match(self._query, claims_of(skill, extended))
             self._matches[skill.name] = max(self._matches[skill.name], closer, key=lambda it: it.fit)
 
-    def added_by(self, name: str, chosen: Collection[str]) -> Match:
+    def explained(self, candidate: Candidate) -> Candidate:
+        return replace(candidate, matched=self._words(candidate.name, self._matches[candidate.name]))
+
+    def added_by(self, name: str, chosen: Collection[str]) -> tuple[float, tuple[str, ...]]:
         """Its fit to the part of the task that the chosen skills leave."""
         covered = {term for other in chosen for term in self._matches[other].terms}
-        return self._index.match(self._query.without(covered), self._index.claims[name])
+        match = self._index.match(self._query.without(covered), self._index.claims[name])
+        return match.fit, self._words(name, match)
+
+    def _words(self, name: str, match: Match) -> tuple[str, ...]:
+        """In the skill's own spelling, so that no discovered text is passed on."""
+        skill = self._scorer.skills[name]
+        text = " ".join([skill.description, name, *skill.triggers, *extended_metadata(skill)])
+        return spelled(match.terms, text)[:_TERMS_SHOWN]
 
     def _candidate(self, name: str, match: Match) -> Candidate:
         fit = match.fit
         if self._similar:
-            by_meaning = _MEANING * (self._similar[name] - _UNRELATED)
-            fit += by_meaning * veto(self._query, self._index.claims[name])
+            fit += _MEANING * (self._similar[name] - _RELATED) * match.kept
         factor = tilt(
             self._scorer.skills[name], self._query.weights, self._scorer.history.get(name, Record())
         )
-        return Candidate(name, round(fit * factor, 4), round(fit, 4), match.terms[:_TERMS_SHOWN])
+        return Candidate(name, round(fit * factor, 4), round(fit, 4))
 
 
 def _handles(skill: Skill) -> list[str]:

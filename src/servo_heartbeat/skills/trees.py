@@ -3,6 +3,7 @@
 import os
 import posixpath
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from servo_heartbeat.records.patches import Blob, Mode
@@ -18,8 +19,7 @@ def working_tree(target: Path, configured: Sequence[str], home: Path) -> tuple[T
     if top is None:
         return Tree(target, target), "This is no git repository. A beat reads skills from a commit."
     roots = [root.path for root in roots_of(target, Path(top), configured, home) if root.in_project]
-    places = [os.path.realpath(path) for path in (*roots, target / LOCK) if os.path.lexists(path)]
-    if not (places := [place for place in places if Path(place).is_relative_to(top)]):
+    if not (places := _with_their_links(map(str, (*roots, target / LOCK)), top)):
         return Tree(Path(top), target), None
     asked = ("status", "--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all")
     status = Git(Path(top), GIT_LITERAL_PATHSPECS="1").ask(*asked, "--", *places) or ""
@@ -27,6 +27,23 @@ def working_tree(target: Path, configured: Sequence[str], home: Path) -> tuple[T
     ignored = frozenset(path for path, state in states.items() if state == "!!")
     unseen = [path for path in states if path not in ignored or _hides_a_skill(path, places)]
     return Tree(Path(top), target, ignored), _uncommitted(unseen, target)
+
+
+def _with_their_links(paths: Iterable[str], top: str) -> list[str]:
+    """The real places in the repository that these paths are, or that a link under them leads to."""
+    places: list[str] = []
+    waiting = [(path, True) for path in paths if os.path.lexists(path)]
+    while waiting:
+        path, is_new_place = waiting.pop()
+        if is_new_place:
+            if (path := os.path.realpath(path)) in places or not f"{path}/".startswith(f"{top}/"):
+                continue
+            places.append(path)
+        with suppress(OSError):
+            waiting += [
+                (it.path, it.is_symlink()) for it in os.scandir(path) if it.is_symlink() or it.is_dir()
+            ]
+    return places
 
 
 def _hides_a_skill(ignored: str, places: Iterable[str]) -> bool:

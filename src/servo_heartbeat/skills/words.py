@@ -1,8 +1,9 @@
 """Text as terms: stems of words, of the parts of compounds, and of neighbouring pairs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 
 from Stemmer import Stemmer
 
@@ -24,7 +25,7 @@ _SELF_TALK = (
 STOP_WORDS = frozenset(f"{_FUNCTION_WORDS} {_SELF_TALK}".split())
 
 _TOKEN = re.compile(r"[^\W_]+(?:\+\+|#)?|[,;:()\n|]|\.(?!\w)")
-_DOTNET = re.compile(r"(?<!\w)\.net\b", re.IGNORECASE)
+_DOTNET = re.compile(r"\.(?<!\w\.)net\b", re.IGNORECASE)
 _PART = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+")
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]+")  # Chinese and Japanese
 _stem = Stemmer("english", 0).stemWord
@@ -42,6 +43,12 @@ def terms(text: str) -> Iterator[str]:
             if part and previous and not previous.isdigit():
                 yield f"{previous} {part}"
             previous = part
+
+
+def spelled(stems: Iterable[str], text: str) -> tuple[str, ...]:
+    """The words of the text that have these stems, for a person to read."""
+    words = {stem: word.lower() for word in reversed(_TOKEN.findall(text)) for stem in chain(*_stems(word))}
+    return tuple(dict.fromkeys(words.get(stem, stem) for stem in stems if not is_pair(stem)))
 
 
 def is_pair(term: str) -> bool:

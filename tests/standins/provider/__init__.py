@@ -15,6 +15,7 @@ The script
 
     say(text)                  ends the agent's turn with these words
     shell(command)             runs the command through whichever shell tool the request offers
+    load_skill(name)           calls Claude Code's Skill tool
     ... output_tokens=N        bills N tokens, cut to the request's limit with the API's stop reason
     ... drop=True              closes the connection midway, before the final usage, and still bills
     ... hang=True              goes silent midway until `release()` or the exit, and still bills
@@ -34,7 +35,16 @@ The provider
 
 from tests.standins.provider.billing import PRICES, Usage
 from tests.standins.provider.request import Request
-from tests.standins.provider.script import BAD_KEY, NO_CREDIT, OVERLOADED, RATE_LIMITED, Turn, say, shell
+from tests.standins.provider.script import (
+    BAD_KEY,
+    NO_CREDIT,
+    OVERLOADED,
+    RATE_LIMITED,
+    Turn,
+    load_skill,
+    say,
+    shell,
+)
 from tests.standins.provider.server import ANTHROPIC_KEY, OPENAI_KEY, ProviderStandIn
 
 __all__ = [
@@ -49,6 +59,7 @@ __all__ = [
     "Request",
     "Turn",
     "Usage",
+    "load_skill",
     "say",
     "shell",
 ]

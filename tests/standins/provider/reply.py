@@ -25,6 +25,10 @@ class Reply:
     is_cut: bool
 
 
+def skill_call(name):
+    return ToolCall("Skill", None, json.dumps({"skill": name}), is_free_form=False)
+
+
 def shell_call(request, command):
     exec_arguments = json.dumps({"cmd": command, "login": False, "yield_time_ms": _PATIENCE_MS})
     inputs = {

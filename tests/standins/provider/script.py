@@ -7,6 +7,7 @@ from dataclasses import dataclass
 class Turn:
     text: str = ""
     command: str | None = None
+    skill: str | None = None
     output_tokens: int | None = None  # None counts the text or the command
     drop: bool = False
     hang: bool = False
@@ -18,6 +19,10 @@ def say(text, **manner):
 
 def shell(command, **manner):
     return Turn(command=command, **manner)
+
+
+def load_skill(name):
+    return Turn(skill=name)
 
 
 @dataclass(frozen=True)

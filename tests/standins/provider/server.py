@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.standins.provider import chat, messages, responses
 from tests.standins.provider.billing import PRICES, TokenCounter
-from tests.standins.provider.reply import Reply, shell_call
+from tests.standins.provider.reply import Reply, shell_call, skill_call
 from tests.standins.provider.request import Request
 from tests.standins.provider.script import BAD_KEY, NOT_FOUND, Failure, say
 
@@ -96,6 +96,7 @@ class ProviderStandIn:
         is_cut = wanted > request.output_limit
         # A call that was cut short is no call.
         call = shell_call(request, turn.command) if turn.command and not is_cut else None
+        call = skill_call(turn.skill) if turn.skill else call
         usage = self._counter.usage(request, min(wanted, request.output_limit))
         self.charges.append(usage)
         return Reply(len(self.charges), turn.text or "…", call, usage, is_cut)

@@ -1,0 +1,62 @@
+import json
+
+import pytest
+
+from tests.support.project import Project
+from tests.support.skills import MIGRATION, Shelf
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """With skills, and no git repository."""
+    project = Project(tmp_path / "project")
+    (project.path / ".git").rename(tmp_path / "away")
+    Shelf(tmp_path).write({".claude/skills/broken/SKILL.md": "nothing"})
+    return project
+
+
+def test_a_person_lists_approves_and_routes_and_only_approve_writes(folder):
+    before = set(folder.path.rglob("*"))
+    listed, gap = folder.call("skills", "list"), folder.call("skills", "route", "--task", MIGRATION)
+    assert "6 skills, 0 eligible." in listed.stdout
+    assert "broken/SKILL.md is skipped" in listed.stderr
+    assert "no git repository" in listed.stderr
+    assert "`heartbeat skills approve . migrations`" in gap.stdout
+    assert set(folder.path.rglob("*")) == before
+
+    [approved] = folder.run("skills", "approve", ".", "migrations").json["skills"]
+    route = folder.run("skills", "route", "--task", MIGRATION).json
+
+    assert (approved["name"], approved["eligible"]) == ("migrations", True)
+    assert (route["decision"], route["selected"][0]["name"]) == ("SELECT_SKILLS", "migrations")
+    assert {path.name for path in set(folder.path.rglob("*")) - before} == {".servo", "skills.lock"}
+
+
+def test_a_batch_gives_a_line_for_each_task_without_the_skills_that_it_excludes(folder):
+    tasks = [{"id": 1, "text": MIGRATION}, {"id": "b", "text": MIGRATION, "exclude": ["migrations", "other"]}]
+    folder.write({"tasks.jsonl": "\r\n\r\n".join(map(json.dumps, tasks))}).call("skills", "approve", "--all")
+
+    lines = map(json.loads, folder.call("skills", "route", "--batch", "tasks.jsonl").stdout.splitlines())
+
+    assert [(line["id"], line["decision"]) for line in lines] == [(1, "SELECT_SKILLS"), ("b", "NO_SKILL")]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["route"], "either --task or --batch"),
+        (["route", "--batch", ".claude/skills/broken/SKILL.md"], "line 1 of"),
+        (["approve", ".", "migration"], "Did you mean migrations?"),
+    ],
+)
+def test_a_call_that_cannot_be_followed_is_refused_with_its_cause(folder, words, cause):
+    done = folder.run("skills", *words)
+    assert (done.code, done.json["reason"]) == (2, "invalid_input")
+    assert cause in done.stderr
+
+
+def test_a_model_that_cannot_run_leaves_the_ranking_by_words(folder):
+    folder.configure(skills={"model": str(folder.path / "no-model")})
+    done = folder.run("skills", "route", "--task", MIGRATION)
+    assert (done.code, done.json["method"]) == (0, "words")
+    assert "`embeddings` extra cannot run" in done.stderr

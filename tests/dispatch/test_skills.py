@@ -1,0 +1,87 @@
+"""Skills in a whole beat."""
+
+import json
+
+from tests.standins.provider import ProviderStandIn, load_skill, say, shell
+from tests.support.agents import employ
+from tests.support.project import MEND
+from tests.support.skills import DESCRIPTIONS, MIGRATION, TRANSLATION, skill_files
+
+ORACLE = f"""#!/usr/bin/env bash
+python3 -m unittest 2>/dev/null && exit 0
+if grep -q halfway calc.py; then echo '{TRANSLATION}'; else echo '{MIGRATION}'; fi
+exit 1
+"""
+
+
+def with_skills(project, *approved):
+    for name in DESCRIPTIONS:
+        project.write(skill_files(name, version="1.2"))
+    project.write({"oracle.sh": ORACLE}).call("skills", "approve", ".", *approved or ["--all"])
+    project.commit()
+    return project
+
+
+def trace_of(project, done):
+    return json.loads((project.triage / f"traces/{done.attempt['finding_id']}.json").read_text())
+
+
+def test_the_requests_of_claude_code_hold_the_chosen_skill_and_no_other(red):
+    script = [load_skill("translations"), load_skill("heartbeat:migrations"), shell(MEND), say("Done.")]
+    with ProviderStandIn(script) as provider:
+        done = with_skills(red).run("run", env=employ(red, "claude", provider))
+
+    first, last = provider.requests[0].text, provider.requests[-1].text
+    assert done.attempt["reason"] == "proven"
+    assert [name for name, description in DESCRIPTIONS.items() if description in last] == ["migrations"]
+    assert [name for name in DESCRIPTIONS if f"BODY-OF-{name}" in last] == ["migrations"]
+    assert "BODY-OF" not in first
+    assert "Unknown skill: translations" in last
+    assert "Skill: migrations 1.2, because it fits" in (red.triage / "report.md").read_text()
+    assert "migrations 1.2, because" in red.call("show", done.attempt["finding_id"]).stdout
+
+
+def test_a_failed_round_is_rerouted_from_the_base_and_no_planted_link_is_written_through(red):
+    agent = f"""
+        grep -E '^(# |> )' | tr '\\n' ' '; yes . | head -3000
+        if grep -q halfway calc.py; then ls ../skills-*/heartbeat/skills; ls ../bait | wc -l; {MEND}; exit; fi
+        echo '# halfway' >> calc.py
+        old=$(echo ../skills-*) && rm -r $old && mkdir ../bait && ln -s bait $old
+    """
+    with_skills(red).write({".claude/skills/migrations/SKILL.md": "uncommitted", ".servo/skills.lock": ""})
+
+    done = red.with_agent(agent).run("run")
+
+    first, _, second = red.transcript(done).partition("=== Round 2")
+    assert first.index("# Rules") < first.index("> BODY-OF-migrations") < first.index("# Evidence")
+    assert (first.count("BODY-OF"), second.count("BODY-OF")) == (1, 1)
+    assert done.attempt["account"].split()[-2:] == ["translations", "0"]
+    assert [skill["name"] for skill in done.attempt["skills"]] == ["migrations", "translations"]
+    assert "skills" not in (red.path / done.attempt["patch"]).read_text()
+    trace = trace_of(red, done)
+    assert (trace["end_state"], len(trace["routes"]), trace["usage"]["rounds"]) == ("complete", 2, 2)
+    assert json.loads((red.triage / "skills.json").read_text())["migrations"] == {"attempts": 1, "proven": 1}
+
+
+def test_a_gap_is_a_warning_and_the_attempt_goes_on_without_the_skill(red):
+    done = with_skills(red, "containers").with_agent(f"cat; {MEND}").run("run")
+
+    assert (done.attempt["reason"], done.attempt["skills"]) == ("proven", [])
+    assert "heartbeat skills approve . migrations" in done.notices["capability_gap"]
+    assert "BODY-OF" not in red.transcript(done)
+
+
+def test_a_flag_pins_a_skill_whatever_the_task(red):
+    done = with_skills(red).with_agent(MEND).run("run", "--skill", "changelog")
+    assert done.attempt["skills"] == [{"name": "changelog", "version": "1.2", "why": "a maintainer named it"}]
+
+
+def test_a_repository_without_skills_has_no_gap_and_does_not_import_the_router(red):
+    red.write(skill_files("migrations", root="../home/.claude/skills") | {"oracle.sh": ORACLE}).commit()
+
+    done = red.with_agent(MEND).run("run", env={"PYTHONPROFILEIMPORTTIME": "1"})
+
+    assert (done.attempt["reason"], "capability_gap" in done.notices) == ("proven", False)
+    assert "servo_heartbeat.dispatch.skills" in done.stderr
+    assert "servo_heartbeat.skills.catalog" not in done.stderr
+    assert not (red.triage / "traces").exists()

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.skills import Shelf
+
+
+@pytest.fixture
+def shelf(tmp_path):
+    return Shelf(tmp_path)

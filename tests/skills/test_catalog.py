@@ -1,0 +1,80 @@
+import os
+
+import pytest
+
+from tests.support.skills import DESCRIPTIONS, skill_files
+
+FILE = ".claude/skills/odd/SKILL.md"
+PLAIN = "---\nname: odd\ndescription: Use when: café tests fail\n---\nBody\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN,
+        PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        PLAIN.encode("cp1252"),
+        "\n--- \ndescription: >-\n  Use when: café\n  tests fail\n---",
+        "---\nname: odd\ndescription: Use when: café\n  tests fail\nmetadata:\n\tversion: 1\n---\n",
+        "---\nname: odd\nargument-hint: [file] [line]\ndescription: 'Use when: café tests fail'\n---\n",
+    ],
+)
+def test_a_skill_loads_as_people_write_and_save_it(shelf, content):
+    assert shelf.write({FILE: content}).catalog().skills["odd"].description == "Use when: café tests fail"
+
+
+@pytest.mark.parametrize("written", ["[jq, rg]", "'[jq, rg]'", "jq, rg", "\n    - jq\n    - name: rg"])
+def test_a_list_is_read_in_each_of_its_spellings(shelf, written):
+    shelf.write({FILE: f"---\ndescription: x\nversion: 1.10\nprerequisites:\n  commands: {written}\n---\n"})
+    skill = shelf.catalog().skills["odd"]
+    assert (skill.needs.tools, skill.version) == (("jq", "rg"), "1.10")
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({FILE: "# Only a body"}, "no front matter"),
+        ({FILE: "---\nname: odd\n---\n"}, "no description"),
+        ({FILE: "---\n- a list\n---\n"}, "not a mapping"),
+        ({FILE: "---\ndescription: x\nplatforms: [linux\n---\n"}, "line 4 is not YAML"),
+        ({FILE: "---\ndescription: x\na: " + "[" * 2000 + "]" * 2000 + "\n---\n"}, "nest"),
+        ({FILE: b"\0\xff" * 50}, "no front matter"),
+        ({FILE: PLAIN, ".claude/skills/odd/skill.manifest.yaml": "security: {"}, "not YAML"),
+    ],
+)
+def test_a_broken_skill_is_reported_and_the_others_load(shelf, files, cause):
+    catalog = shelf.write(files).catalog()
+    [problem] = catalog.problems
+    assert (problem.path, set(catalog.skills)) == ([*files][-1], set(DESCRIPTIONS))
+    assert cause in problem.detail
+
+
+def test_every_root_is_searched_and_the_project_shadows_the_user(shelf):
+    roots = [".agents/skills", ".github/skills", ".hermes/skills/data", "own", "../home/.codex/skills"]
+    for number, root in enumerate([*roots, ".claude/skills/migrations/parts"]):
+        shelf.add(f"skill-{number}", "Something.", root=root)
+    shelf.add("migrations", root="../home/.claude/skills")
+
+    catalog = shelf.catalog(["own", "absent"])
+
+    assert catalog.skills.keys() - DESCRIPTIONS.keys() == {f"skill-{number}" for number in range(6)}
+    assert catalog.personal == {"skill-4"}
+    assert [problem.path for problem in catalog.problems] == ["absent", "~/.claude/skills/migrations"]
+
+
+def test_a_link_is_followed_inside_the_repository_only_and_a_pipe_is_not_read(shelf):
+    shelf.write(skill_files("outside", "Something.", root=".."))
+    (shelf.path / ".claude/skills/outside").symlink_to("../../../outside")
+    (shelf.path / ".claude/skills/loop").symlink_to(".")
+    (shelf.path / ".agents").symlink_to(".claude")
+    (shelf.path / FILE).parent.mkdir()
+    os.mkfifo(shelf.path / FILE)
+
+    catalog = shelf.catalog()
+
+    assert set(catalog.skills) == set(DESCRIPTIONS)
+    assert [problem.detail for problem in catalog.problems] == [
+        "it is not a file",
+        "the link outside leads out of the repository",
+    ]

@@ -1,0 +1,73 @@
+"""Skills on disk, and the router on them in this process."""
+
+import os
+
+import yaml
+
+from servo_heartbeat.records.routing import SkillSettings
+from servo_heartbeat.skills.approval import approve
+from servo_heartbeat.skills.catalog import Catalog
+from servo_heartbeat.skills.gate import Gate
+from servo_heartbeat.skills.places import Tree, roots_of
+from servo_heartbeat.skills.router import Router
+from servo_heartbeat.skills.scoring import Scorer
+from servo_heartbeat.skills.sequence import Bounds
+
+DESCRIPTIONS = {
+    "migrations": "Repair Alembic database migrations. Use when revision heads conflict.",
+    "translations": "Update gettext translations and plural forms in locale files.",
+    "containers": "Debug Dockerfiles and container image builds.",
+    "borrowing": "Fix Rust borrow checker and lifetime errors.",
+    "changelog": "Draft release notes from merged pull requests.",
+    "contrast": "Meet WCAG colour contrast for screen readers.",
+}
+MIGRATION = "The Alembic database migration fails, as two revision heads conflict."
+TRANSLATION = "The gettext translations have wrong plural forms in the locale files."
+CONTAINER = "The Dockerfile is broken, so the container image build fails."
+
+
+def skill_files(name, description=None, *, manifest=None, root=".claude/skills", **front):
+    matter = yaml.safe_dump({"name": name, "description": description or DESCRIPTIONS[name], **front})
+    files = {f"{root}/{name}/SKILL.md": f"---\n{matter}---\nBODY-OF-{name}\n"}
+    return files | ({f"{root}/{name}/skill.manifest.yaml": yaml.safe_dump(manifest)} if manifest else {})
+
+
+class Shelf:
+    """A folder with the skills of DESCRIPTIONS, none of them approved."""
+
+    def __init__(self, path):
+        self.path, self.home = path / "project", path / "home"
+        self.tree = Tree(self.path, self.path)
+        for name in DESCRIPTIONS:
+            self.add(name)
+
+    def add(self, name, description=None, **more):
+        return self.write(skill_files(name, description, **more))
+
+    def write(self, files):
+        for name, content in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return self
+
+    def catalog(self, roots=()):
+        return Catalog(self.tree, roots_of(self.path, self.path, roots, self.home))
+
+    def approve(self, *names):
+        approve(names or None, self.catalog(), self.tree)
+        return self
+
+    def router(self, *, variables=None, history=None, meaning=None, **settings):
+        gate = Gate(self.catalog(), SkillSettings(**settings), {"PATH": os.defpath, **(variables or {})})
+        return Router(gate, Scorer(gate.catalog.skills, history or {}, meaning))
+
+    def route(self, task, *pins, **options):
+        return self.router(**options).route(task, pins, Bounds())
+
+
+def chosen(route):
+    return [node.name for node in route.selected]
+
+
+def reasons(route):
+    return {rejection.name: rejection.reason for rejection in route.rejections}
