@@ -131,6 +131,13 @@ def test_a_comment_links_a_finding_that_moved_further(tmp_path, code):
     assert (found.closed, len(found.new), found.seen[name].hit.path) == ([], 1, "b.py")
 
 
+def test_a_finding_about_a_whole_file_does_not_depend_on_its_first_line(tmp_path):
+    repository = Repository(tmp_path, {"ruff.toml": 'lint.select = ["D100"]', "a.py": "def f():\n    pass\n"})
+    [(name, before)] = repository.inbox.items()
+    repository.cycle({"a.py": "# Hello\ndef f():\n    pass\n"})
+    assert repository.inbox[name].evidence_digest == before.evidence_digest
+
+
 def test_a_wrapped_call_in_a_block_is_the_same_statement_in_javascript():
     plain = SourceFile("a.js", "it('x', () => {\n  foo(a, eval(b)).then(c)\n  done()\n})\n")
     wrapped = 'it("x", () => {\n  foo(\n    a, // (\n    eval(b),\n  )\n    .then(c);\n  done();\n});\n'

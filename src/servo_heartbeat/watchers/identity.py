@@ -25,6 +25,7 @@ EDITED: tuple[Likeness, ...] = (
     lambda it: (it.path, it.rule, it.message, it.scope, it.before),
     lambda it: (it.path, it.rule, it.message, it.scope, it.after),
     lambda it: (it.path, it.rule, it.message, it.scope, it.is_import or None),  # Sorters split and join them.
+    lambda it: (it.path, it.rule, it.message, it.is_at_top or None),  # It may be about the whole file.
 )
 IN_ANOTHER_FILE: tuple[Likeness, ...] = (lambda it: (it.content, it.scope, it.before, it.after),)
 SAME_WORDS: tuple[Likeness, ...] = (lambda it: (it.path, it.rule, it.message),)

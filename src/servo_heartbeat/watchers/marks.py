@@ -25,6 +25,7 @@ class Mark(Struct, frozen=True, array_like=True, gc=False):
     after: str | None = None
     scope: str | None = None
     is_import: bool = False
+    is_at_top: bool = False
 
 
 class Marked(Struct, frozen=True, gc=False):
@@ -42,7 +43,7 @@ def mark_hits(hits: Sequence[Hit], tracked: Collection[str], read: Callable[[str
         if hit.path != path:
             path = hit.path
             source = SourceFile(path, read(path)) if path and path in tracked else None
-        spot = source.spot(hit.line) if source and hit.line else Spot()
+        spot = source.spot(hit.line) if source and hit.line and not hit.is_of_file else Spot()
         message = short(_NUMBER.sub("", hit.message))
         statement = short(spot.statement) if spot.statement else None
         mark = Mark(
@@ -55,6 +56,7 @@ def mark_hits(hits: Sequence[Hit], tracked: Collection[str], read: Callable[[str
             short(spot.after),
             short(spot.scope),
             spot.statement.startswith(("import", "from")),
+            hit.line == 1,
         )
         marked.append(Marked(hit, mark, spot.links))
     return marked

@@ -26,6 +26,7 @@ class Hit(Struct, frozen=True, kw_only=True, gc=False):
     message: str
     path: str | None = None
     line: int | None = None
+    is_of_file: bool = False  # It is about the whole file, whatever stands on its line.
     severity: Severity = Severity.LOW
     hint: str | None = None  # the scanner's own advice
     url: str | None = None

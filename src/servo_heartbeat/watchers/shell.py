@@ -45,7 +45,7 @@ class Printed(Struct, frozen=True):
 
     def parsed(self, kind: type[_Document]) -> _Document:
         try:
-            return msgspec.json.decode(self.stdout, type=kind)
+            return msgspec.json.decode(self.stdout, type=kind, strict=False)
         except (msgspec.DecodeError, RecursionError) as error:
             what = f"no report that can be read ({error})" if self.stdout.strip() else "nothing"
             raise self.failure(f"exited {self.code} and printed {what}") from error

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 _QUOTED = r""" "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*' """
-_TOKENS = r"(?P<text>{}) | (?P<comment>{}) | (?P<open>[(\[{{]) | (?P<close>[)\]}}]) | (?P<end>\n)"
+# What can start no token is passed over in one step, which is several times faster.
+_TOKENS = r"""[^"'`\#/=\\()\[\]{{}}\n]*+
+    (?: (?P<text>{}) | (?P<comment>{}) | (?P<open>[(\[{{]) | (?P<close>[)\]}}]) | (?P<end>\n) | . )"""
 _PYTHON = re.compile(
     _TOKENS.format(r"""\"{3}.*?(?:\"{3}|\Z) | '{3}.*?(?:'{3}|\Z) | \\\n |""" + _QUOTED, r"\#[^\n]*"),
     re.VERBOSE | re.DOTALL,
@@ -73,11 +75,11 @@ def _statements(path: str, text: str) -> Iterator[tuple[int, int, str]]:
     for token in tokens.finditer(text):
         kind = token.lastgroup
         if kind == "open":
-            joining.append(is_python or token[0] != "{")
+            joining.append(is_python or token[kind] != "{")
         elif kind == "close":
             del joining[-1:]
         elif kind == "comment":
-            code, position = code + text[position : token.start()], token.end()
+            code, position = code + text[position : token.start(kind)], token.end()
         elif kind == "end" and not (joining and joining[-1]):
             end = token.end()
             following = first + text.count("\n", start, end)

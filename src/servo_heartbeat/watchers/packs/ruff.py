@@ -14,6 +14,7 @@ _LIKELY_BUGS = ("F5", "F6", "F7", "F82", "PLE")
 
 class _Place(Struct, gc=False):
     row: int
+    column: int
 
 
 class _Fix(Struct, gc=False):
@@ -26,6 +27,7 @@ class _Diagnostic(Struct, gc=False):
     message: str
     filename: str
     location: _Place | None = None
+    end_location: _Place | None = None
     cell: int | None = None
     fix: _Fix | None = None
     url: str | None = None
@@ -54,6 +56,7 @@ def _hit(diagnostic: _Diagnostic, path: str) -> Hit:
         message=diagnostic.message,
         path=path,
         line=place.row if place and diagnostic.cell is None else None,  # A notebook's rows are its cell's.
+        is_of_file=diagnostic.end_location == _Place(1, 1),
         severity=Severity.MEDIUM if is_security or rule.startswith(_LIKELY_BUGS) else Severity.LOW,
         hint=fix.message if fix else None,
         url=diagnostic.url,
