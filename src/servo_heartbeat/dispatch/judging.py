@@ -26,7 +26,9 @@ def judge_for(candidate: Candidate, patch: Patch, bench: Bench, shift: Shift) ->
     # A red base is mended once the oracle is green, unless that came of silencing its scanner.
     for shortfall in (it.shortfall for it in rescans if it.shortfall):
         if source is Source.WATCHER or shortfall.ending is Ending.TAMPERED:
-            return replace(judgement, ending=shortfall.ending, explanation=shortfall.why)
+            # The work is done and paid for. To leave it open would be to pay again on every beat.
+            ending = Ending.UNPROVABLE if shortfall.ending is Ending.ENVIRONMENT_FAULT else shortfall.ending
+            return replace(judgement, ending=ending, explanation=shortfall.why)
     fixed = frozenset(finding_id for it in rescans if not it.shortfall for finding_id in it.fixed)
     if source is Source.WATCHER and not fixed:  # Its watcher has left the config.
         return replace(judgement, ending=Ending.UNPROVABLE, explanation="No scanner can check the patch.")
