@@ -95,6 +95,24 @@ def idle(folder):
     report(f"a second discover (at most {max(again)} requests)", discoveries)
 
 
+def issues(folder):
+    """The requests that a first read takes, beat by beat, and then those of an idle one."""
+    for count in (5_000, 50_000):
+        with GitHubStandIn() as hub:
+            hub.validates_replies = False
+            for number in range(1, count + 1):
+                hub.add_issue(f"Totals are wrong, case {number}", "Steps. " * 40, number=number)
+            project, requests, healths = Project(folder / f"issues-{count}", CALCULATOR), [], []
+            while healths[-2:] != ["ok", "ok"]:
+                hub.requests.clear()
+                sample = timed(project, "discover", "--json", env=hub.environment())
+                healths.append(json.loads((project.triage / "report.json").read_text())["sources"]["issue"])
+                requests.append(len(hub.requests))
+            with (project.triage / "inbox.jsonl").open() as inbox:
+                assert sum('"source":"issue"' in line for line in inbox) == count
+        report(f"{count:,} issues, read in {requests[:-1]} requests; then idle in {requests[-1]}", [sample])
+
+
 def candidate(folder):
     """The difference between beats of one and of eleven candidates, each of which is proven."""
     files = {
@@ -125,7 +143,7 @@ def image(_):
 
 
 if __name__ == "__main__":
-    every = {each.__name__: each for each in (status, discover, idle, candidate, image)}
+    every = {each.__name__: each for each in (status, discover, idle, issues, candidate, image)}
     with tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[1:] or every:
             every[name](Path(scratch))

@@ -185,7 +185,7 @@ def test_a_held_finding_outlives_its_runs(hub, beats):
     assert CI_ON_MAIN in beats.next()
 
 
-@pytest.mark.parametrize(("busy_runs", "requests"), [(0, 3), (10, 13)])
+@pytest.mark.parametrize(("busy_runs", "requests"), [(0, 3), (10, 12)])
 def test_an_idle_beat_with_ten_workflows_needs_few_requests(hub, beats, busy_runs, requests):
     for number in range(10):
         hub.add_run(f"W{number}", "success" if number else "failure")

@@ -13,7 +13,6 @@ from servo_heartbeat.github.replies import Issue
 from servo_heartbeat.github.transport import ENDLESS
 
 ONE_PAGE = 100
-ROLLING_PAGES = 2
 MAX_CHANGE_PAGES = 50
 _OVERLAP = timedelta(minutes=5)  # A change can be listed later than its time says.
 
@@ -29,7 +28,8 @@ class Census:
         cursor = self._cursor
         if cursor.is_whole:
             if len(cursor.open) > ONE_PAGE and self._changes_explain_the_count():
-                self._roll_on()
+                with suppress(GitHubError):  # The set is whole without this.
+                    self._sweep_on()  # the backstop, for what neither a time nor the count shows
                 return
             cursor.start_over()
         elif cursor.newest:
@@ -73,13 +73,6 @@ class Census:
             return False
         self._cursor.newest = latest
         return True
-
-    def _roll_on(self) -> None:
-        """The backstop, for what neither a time nor the count shows. The set is whole without it."""
-        with suppress(GitHubError):
-            for _ in range(ROLLING_PAGES):
-                if self._sweep_on():
-                    return
 
     def _sweep_on(self) -> bool:
         """Takes one step, and says whether the sweep is over."""

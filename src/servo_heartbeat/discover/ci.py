@@ -24,7 +24,7 @@ from servo_heartbeat.records.findings import (
     digest,
 )
 
-_THREADS = 6
+_THREADS = 10
 _MAX_TEXT = 200
 _ACTIONABLE = "ci_default_branch"
 _OTHER_EVENT = "ci_non_actionable_event"

@@ -37,7 +37,7 @@ class Quota:
 
     def heed(self, headers: Mapping[str, str]) -> None:
         """The sources share no more than half of what GitHub says is left."""
-        left = headers.get("x-ratelimit-remaining", "")
+        left = headers.get("x-ratelimit-remaining", "")[:9]
         if left.isdecimal() and headers.get("x-ratelimit-resource", "core") == "core":
             with self._lock:
                 self._shared = min(self._shared, sum(self._used.values()) + int(left) // 2)

@@ -72,15 +72,14 @@ def _read_older_runs(github: GitHub, pool: Executor, history: History, branch: s
     # GitHub's own workflows, such as Dependabot's, have no file and run on no push or schedule.
     with_file = [each for each in history.workflows if not each.path.startswith("dynamic/")]
     unsettled = _unsettled(with_file, recent, history)
-    if not unsettled:
-        return
-    try:
-        on_branch = github.runs(branch=branch)
-    except GitHubError as error:
-        history.gaps.append(str(error))
-        return
-    history.runs += on_branch.runs
-    unsettled = _unsettled(unsettled, on_branch, history)
+    if unsettled and any(run.head_branch != branch for run in recent.runs):  # or it is the same page again
+        try:
+            on_branch = github.runs(branch=branch)
+        except GitHubError as error:
+            history.gaps.append(str(error))
+            return
+        history.runs += on_branch.runs
+        unsettled = _unsettled(unsettled, on_branch, history)
     if len(unsettled) > MAX_SINGLE_READS:
         history.gaps.append(f"Only {MAX_SINGLE_READS} of {len(unsettled)} rarely run workflows were read.")
     reads = [pool.submit(_runs_of, github, each, branch, history) for each in unsettled[:MAX_SINGLE_READS]]

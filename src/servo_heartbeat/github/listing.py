@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from msgspec import Struct
 
 from servo_heartbeat.github.client import GitHub
-from servo_heartbeat.github.replies import Issue
+from servo_heartbeat.github.replies import Issue, Moment
 
 SECOND = timedelta(seconds=1)
 
@@ -29,7 +29,7 @@ class Seam(Struct, frozen=True):
 
 class Place(Struct, frozen=True):
     query: str = query_for("open", "asc")
-    since: datetime | None = None
+    since: Moment | None = None
     seam: Seam | None = None
     heeds_since: bool = True  # until the server is seen not to
 
@@ -38,6 +38,8 @@ def read_at(github: GitHub, place: Place) -> tuple[list[Issue], Place | None]:
     """A page, pull requests included, and the place after it."""
     issues, link = github.issue_page(place.query)
     slipped = github.issue_page(place.seam.query)[0] if place.seam and _has_gap(place.seam, issues) else []
+    if place.seam and not (issues or slipped):  # The list now ends before this place, so it is no guide.
+        return [], Place()
     return slipped + issues, _after(place, issues, link) if link else None
 
 

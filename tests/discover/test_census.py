@@ -1,0 +1,210 @@
+import json
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from servo_heartbeat.discover import census
+from servo_heartbeat.discover.cursor import CURSOR
+from servo_heartbeat.discover.issues import MAX_AUTHOR_CHECKS
+from servo_heartbeat.github import allowance
+from servo_heartbeat.records.settings import IssueSettings
+from tests.support.discoveries import Discoveries
+
+COUNT, PAGE = 60, 10
+IDLE = 2  # requests: the changes, and a page of the rolling read
+FULL = COUNT // PAGE
+
+
+@pytest.fixture
+def beats(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(census, "ONE_PAGE", PAGE)
+    hub.page_size, hub.validates_replies = PAGE, False
+    for number in range(1, COUNT + 1):
+        hub.add_issue(f"Case {number}", pull_request=number % 20 == 0)
+    return Discoveries(hub, tmp_path)
+
+
+def all_in_one_second(hub):
+    for issue in hub.issues.values():
+        issue.created_at = issue.updated_at = hub.issues[COUNT].updated_at
+
+
+def test_an_idle_beat_is_cheap_and_leaves_what_it_did_not_list_as_it_is(hub, beats):
+    beats.next()
+    before = beats.issues[30]
+    hub.validates_replies = True
+    assert (beats.next(), beats.issue_requests) == ("ok", IDLE)
+    assert (beats.issues[30], beats.titles) == (before, beats.true_titles)
+
+
+def test_opened_edited_closed_and_reopened_issues_need_no_full_read(hub, beats):
+    hub.close(hub.issues[33])
+    beats.next()
+    hub.add_issue("New")
+    hub.edit(hub.issues[31], title="Edited")
+    hub.close(hub.issues[32])
+    hub.close(hub.issues[40])
+    hub.issues[33].state = "open"
+    hub.comment(hub.issues[33], "It is back")
+    assert (beats.next(), beats.titles) == ("ok", beats.true_titles)
+    assert beats.issue_requests <= IDLE + 1
+
+
+@pytest.mark.parametrize("state", ["deleted", "transferred"])
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_a_vanished_issue_is_missed_at_once_though_another_was_opened(hub, beats, state, is_tied):
+    if is_tied:
+        all_in_one_second(hub)
+    beats.next()
+    hub.issues[35].state = state
+    hub.add_issue("New")
+    assert (beats.next(), beats.titles) == ("ok", beats.true_titles)
+
+
+def test_a_change_that_is_listed_late_is_in_the_overlap(hub, beats):
+    beats.next()
+    hub.issues[35].title, hub.issues[35].updated_at = "Late", hub.issues[COUNT - 2].updated_at
+    beats.next()
+    assert beats.titles[35] == "Late"
+
+
+def test_a_change_in_bulk_is_not_read_again_by_every_beat(hub, beats):
+    all_in_one_second(hub)
+    beats.next()
+    assert (beats.next(), beats.issue_requests) == ("ok", IDLE + 1)
+
+
+def test_the_rolling_read_finds_a_change_that_nothing_shows(hub, beats):
+    beats.next()
+    hub.issues[45].title = "Silent"
+    for _ in range(FULL):
+        assert (beats.next(), beats.issue_requests) == ("ok", IDLE)
+    assert beats.titles == beats.true_titles
+
+
+@pytest.mark.parametrize(
+    "quirk",
+    [
+        lambda hub: setattr(hub, "miscount", 3),
+        lambda hub: hub.fail("/widget$", 200, body={"default_branch": "main"}),
+        lambda hub: hub.fail("/widget$", 500),
+        lambda hub: setattr(hub, "ignored", ["since"]),
+        lambda hub: setattr(hub, "ignored", ["sort"]),
+        lambda hub: setattr(hub, "ignored", ["direction"]),
+        lambda hub: setattr(hub, "ignored", ["since", "sort", "direction"]),
+    ],
+)
+def test_a_server_that_does_less_than_github_costs_requests_and_no_issue(hub, beats, quirk):
+    quirk(hub)
+    hub.comment(hub.issues[PAGE], "By creation, the first page now seems to be sorted by change")
+    assert (beats.next(), beats.titles) == ("ok", beats.true_titles)
+    hub.edit(hub.issues[25], title="Edited")
+    assert (beats.next(), beats.titles) == ("ok", beats.true_titles)
+    hub.issues[35].state = "deleted"
+    assert (beats.next(), beats.titles) == ("ok", beats.true_titles)
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_pages_that_shift_during_a_read_lose_nothing(hub, beats, is_tied):
+    def delete_one_that_was_read(request):
+        if request.path.endswith("/issues") and beats.issue_requests == 4:
+            hub.issues[2].state = "deleted"
+
+    if is_tied:
+        all_in_one_second(hub)
+    hub.before = delete_one_that_was_read
+    beats.next()
+    assert beats.titles == beats.true_titles | {2: "Case 2"}
+
+
+def lose_a_line(beats):
+    lines = beats.folder.read("inbox.jsonl").splitlines(keepends=True)
+    beats.folder.write("inbox.jsonl", b"".join([*lines[:30], b"{damaged\n", *lines[31:]]))
+
+
+def write_as_servo(beats):
+    records = map(json.loads, beats.folder.read("inbox.jsonl").splitlines())
+    beats.folder.write(
+        "inbox.jsonl", "\n".join(json.dumps(dict([*it.items()][:15])) for it in records).encode()
+    )
+
+
+@pytest.mark.parametrize(
+    "upset",
+    [
+        lose_a_line,
+        write_as_servo,
+        lambda beats: beats.folder.remove("inbox.jsonl"),
+        lambda beats: beats.folder.write(CURSOR, b'{"open": 7'),
+        lambda beats: setattr(beats.hub, "repository", "example-org/other"),
+        lambda beats: setattr(beats, "config", replace(beats.config, issues=IssueSettings(label="go"))),
+    ],
+)
+def test_a_cursor_holds_only_for_its_own_inbox_repository_and_settings(beats, upset):
+    beats.next()
+    upset(beats)
+    assert (beats.next(), beats.titles) == ("ok", beats.true_titles)
+    assert beats.issue_requests > FULL
+
+
+def test_authors_that_had_to_wait_are_checked_though_their_issues_are_not_listed_again(hub, beats):
+    for number in range(31, 33 + MAX_AUTHOR_CHECKS):
+        hub.issues[number].author, hub.issues[number].association = f"user{number}", "CONTRIBUTOR"
+    hub.permissions[f"user{number}"] = "write"
+    beats.next()
+    assert not beats.issues[number].actionable
+    for checks in (2, 0):
+        beats.next()
+        assert sum("/permission" in request.path for request in hub.requests) == checks
+        assert (beats.issues[number].is_candidate, beats.issues[number - 1].is_candidate) == (True, False)
+
+
+def test_a_read_that_is_cut_short_resolves_nothing_and_goes_on_where_it_stopped(hub, beats, monkeypatch):
+    beats.next()
+    whole_at_once = beats.issue_requests
+    monkeypatch.setattr(allowance, "BEAT_REQUESTS", 15)
+    hub.issues[5].state, requests = "deleted", []
+    while beats.next() == "partial":
+        assert (5 in beats.issues, beats.report.sources["ci"]) == (True, "ok")
+        assert "request budget" in beats.report.source_causes["issue"]
+        requests.append(beats.issue_requests)
+    assert beats.titles == beats.true_titles
+    assert requests
+    assert sum(requests) + beats.issue_requests <= whole_at_once + 2 * (len(requests) + 1)
+
+
+def test_more_changes_than_a_beat_can_list_become_a_full_read(hub, beats, monkeypatch):
+    beats.next()
+    monkeypatch.setattr(census, "MAX_CHANGE_PAGES", 2)
+    for issue in hub.issues.values():
+        hub.edit(issue, title="Edited")
+    assert (beats.next(), beats.titles) == ("ok", beats.true_titles)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_whatever_changes_during_short_beats_the_inbox_comes_true(hub, beats, monkeypatch, seed):
+    def change_something(request):
+        if request.path.endswith("/issues"):
+            issue = chance.choice([it for it in hub.issues.values() if it.state == "open"])
+            chance.choice(changes)(issue)
+
+    chance = random.Random(seed)
+    changes = [
+        hub.close,
+        lambda issue: hub.add_issue("New"),
+        lambda issue: hub.edit(issue, title=f"Edit {chance.random()}"),
+        lambda issue: setattr(issue, "state", chance.choice(["deleted", "transferred"])),
+    ]
+    if seed % 2:
+        all_in_one_second(hub)
+    monkeypatch.setattr(allowance, "BEAT_REQUESTS", 20)
+    hub.before = change_something
+    for _ in range(6):
+        untouched = beats.true_titles
+        if beats.next() == "ok":
+            assert untouched.keys() & beats.true_titles.keys() <= beats.titles.keys()
+    hub.before = lambda request: None
+    for _ in range(2):  # One read may still be under way.
+        assert any(beats.next() == "ok" for _ in range(8))
+    assert beats.titles == beats.true_titles

@@ -1,0 +1,45 @@
+"""The step of discovery in this process, as one beat after another takes it."""
+
+from msgspec.structs import replace
+
+from servo_heartbeat.discover.step import discover
+from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.inbox.folder import TriageFolder
+from servo_heartbeat.inbox.store import Inbox
+from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.settings import Config
+from servo_heartbeat.system.environment import read_environment
+
+
+class Discoveries:
+    def __init__(self, hub, target):
+        self.hub, self.config = hub, Config()
+        self.folder = TriageFolder(target, Secrets())
+        self.folder.path.mkdir(parents=True)
+
+    def next(self):
+        """The health of the issues."""
+        self.hub.requests.clear()
+        self.inbox, self.github = Inbox(self.folder), GitHub(self.hub.access())
+        self.report = Report(verb="discover", run_id="a-run", started_at="")
+        environment = replace(read_environment(Secrets(), **self.hub.environment()), runner=None)
+        discover(self.inbox, self.github, self.config, environment, None, self.report)
+        return self.report.sources["issue"]
+
+    @property
+    def issues(self):
+        return {it.evidence.issue_number: it for it in self.inbox.findings.values() if it.source == "issue"}
+
+    @property
+    def titles(self):
+        return {number: finding.title for number, finding in self.issues.items()}
+
+    @property
+    def true_titles(self):
+        issues = self.hub.issues.values()
+        return {it.number: it.title for it in issues if it.state == "open" and not it.pull_request}
+
+    @property
+    def issue_requests(self):
+        return sum("/issues" in request.path for request in self.hub.requests)
