@@ -11,6 +11,7 @@ from servo_heartbeat.config.values import BadValue, words
 from servo_heartbeat.records.refusals import Reason, Refusal
 
 CONFIG_PATH = ".servo/heartbeat.yml"
+_MOST_ENTRIES = 500
 _SYNTAX_MEND = "Mend the YAML. Indent with spaces, and quote a value that starts with * or @ or holds ': '."
 
 
@@ -28,6 +29,11 @@ def read_document(text: str) -> dict[str, Any]:
 
 
 def _read(node: yaml.Node, shape: Shape, name: str) -> object:
+    # With aliases, a small file could hold one long list under every key of another.
+    if isinstance(node, yaml.CollectionNode) and len(node.value) > _MOST_ENTRIES:
+        raise _at(
+            node, f"{name} has over {_MOST_ENTRIES} entries", "Shorten it. A glob can stand for many paths."
+        )
     try:
         match shape:
             case Value(parse):

@@ -14,6 +14,7 @@ from servo_heartbeat.system.git import Git
 
 ORACLE = "oracle.sh"
 MANIFEST = ".servo/install.json"
+_MAX_MANIFEST_BYTES = 2**20
 
 
 class Oracle(Struct, frozen=True):
@@ -51,6 +52,8 @@ def untracked_copies(target: Path, commit: str) -> dict[str, bytes]:
 
 def check_manifest(target: Path) -> None:
     try:
+        if (target / MANIFEST).stat().st_size > _MAX_MANIFEST_BYTES:
+            raise ValueError("it is over 1 MiB")
         manifest = json.loads(decode((target / MANIFEST).read_bytes()))
     except (FileNotFoundError, NotADirectoryError):
         raise Refusal(Reason.MANIFEST_MISSING, f"there is no {MANIFEST} in {target}") from None

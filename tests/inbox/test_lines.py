@@ -1,0 +1,48 @@
+import json
+from io import BytesIO
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from servo_heartbeat.inbox import lines
+from servo_heartbeat.inbox.lines import read_lines
+from servo_heartbeat.records.encoding import to_json_lines
+from tests.support.findings import finding, servo_record
+
+seeded = settings(derandomize=True, max_examples=300, deadline=None)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
+    max_leaves=3,
+)
+
+
+def line(record):
+    return json.dumps(record).encode() + b"\n"
+
+
+@seeded
+@given(st.sampled_from(sorted(servo_record().keys() - {"schema_version"})), VALUES, st.integers(2, 500))
+def test_a_line_with_any_value_or_cut_anywhere_loads_or_is_set_aside_and_harms_no_other(key, value, length):
+    odd = line(servo_record("odd") | {key: value})[:length].rstrip() + b"\n"
+
+    contents = read_lines(BytesIO(line(servo_record("first")) + odd + line(servo_record("last"))))
+
+    assert {"first", "last"} <= contents.findings.keys()
+    assert len(contents.findings) + len(contents.damaged) == 3
+
+
+@seeded
+@given(st.text())
+def test_any_title_comes_back_as_it_was_from_one_line(title):
+    saved = to_json_lines([finding(title=title)])
+
+    assert len(saved.decode().splitlines()) == 1
+    assert read_lines(BytesIO(saved)).findings == {"a1": finding(title=title)}
+
+
+def test_damage_is_told_by_its_line_in_the_file_and_not_in_its_batch(monkeypatch):
+    monkeypatch.setattr(lines, "_BATCH_BYTES", 1000)
+    content = b"".join(line(servo_record(f"a{number}")) for number in range(9))
+
+    assert read_lines(BytesIO(content + b"torn\n")).damaged == {10: b"torn"}
