@@ -60,7 +60,7 @@ def test_a_red_base_with_an_open_pull_request_is_not_paid_for_again_with_all_sta
 def test_new_evidence_is_not_paid_for_while_the_pull_request_is_open_but_reopen_is_obeyed(site, hub):
     hub.edit(hub.issues[1], body="More detail.")
     [finding] = discovered(site)
-    assert (finding.status, site.folder.load(DISCOVERY, Discovery).open_pull_requests) == (Status.PASSED, 1)
+    assert finding.status is Status.PASSED
 
     assert [status(site, reopen=(finding.finding_id,)), status(site)] == [Status.OPEN] * 2
 
@@ -73,6 +73,14 @@ def test_a_closed_pull_request_skips_its_finding_once(site, hub):
     assert [status(site, reopen=(finding.finding_id,)), status(site)] == [Status.OPEN] * 2
     site.save(site.proven(*site.findings(Source.ISSUE), at=STAMP.replace("03-01", "03-02")))
     assert (acts(site.publish()), status(site)) == (["open_pull_request"], Status.PASSED)
+
+
+def test_reopening_a_pull_request_takes_a_no_back_and_closing_it_again_is_another(site, hub):
+    [pull], statuses = hub.pulls, []
+    for pull.state in ("closed", "open", "closed"):
+        statuses.append(status(site))
+
+    assert statuses == [Status.SKIPPED, Status.PASSED, Status.SKIPPED]
 
 
 def test_an_old_no_is_found_in_as_few_requests_however_long_the_history(site, hub):
@@ -109,7 +117,7 @@ def test_unreadable_pull_requests_name_the_permission_and_the_last_seen_stand(si
     report = site.beat(Verb.DISCOVER)
 
     assert "`pull-requests: read`" in notices(report)["pull_requests_unread"]
-    assert (report.open_actionable, site.folder.load(DISCOVERY, Discovery).open_pull_requests) == (1, 1)
+    assert (report.open_actionable, len(site.folder.load(DISCOVERY, Discovery).proposals)) == (1, 1)
 
 
 def test_spending_stops_at_max_open_counting_this_beats_patches(site, hub):

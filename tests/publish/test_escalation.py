@@ -4,7 +4,8 @@ from msgspec.structs import replace
 from servo_heartbeat.publish.owners import owners_of
 from servo_heartbeat.records.findings import Source, Status
 from servo_heartbeat.records.report import Ending
-from tests.render.samples import Page, attempted, finding
+from servo_heartbeat.records.settings import Verb
+from tests.render.samples import STAMP, Page, attempted, finding
 from tests.support.publishing import acts, alert, notices
 
 REFUSAL = {"exit_code": 2, "reason": "oracle_missing", "message": "no oracle.sh", "recovery": "Run init."}
@@ -69,6 +70,42 @@ def test_a_condition_that_comes_and_goes_is_told_once_a_day(site):
         ["close"],
         [],
     ]
+
+
+def test_a_condition_that_returns_waits_a_day_from_its_last_reminder(site):
+    site.save(alert()).publish()
+
+    assert a_day_later(site, alert()) == ["comment"]
+    assert [acts(site.save(*findings).publish()) for findings in ([], [alert()])] == [["close"], []]
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        {"verb": Verb.DISCOVER},
+        {"dry_run": True},
+        {"started_at": STAMP},
+        REFUSAL | {"reason": "invalid_input"},
+    ],
+)
+def test_a_beat_that_did_not_look_again_clears_nothing(site, report):
+    site.save(alert(), **REFUSAL).publish()
+
+    assert "close" not in acts(site.save(**report).publish())
+
+
+def test_discovery_clears_what_discovery_raised(site):
+    site.save(alert(), verb=Verb.DISCOVER).publish()
+
+    assert acts(site.save(verb=Verb.DISCOVER).publish()) == ["close"]
+
+
+def test_a_members_reply_counts_where_the_server_tells_no_permissions(site, hub):
+    site.save(alert()).publish()
+    hub.comment(site.issues()[0], "On it.", by="teammate", association="MEMBER")
+    hub.fail("/permission$", 404)
+
+    assert a_day_later(site, alert()) == []
 
 
 def test_a_flood_of_conditions_is_spread_over_beats(site):

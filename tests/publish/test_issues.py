@@ -1,6 +1,7 @@
 import pytest
 
 from servo_heartbeat.records.findings import Health, Source, Status
+from tests.render.samples import STAMP
 from tests.support.publishing import acts, alert, lint, notices
 
 READ = {"sources": {Source.WATCHER: Health.OK}}
@@ -30,6 +31,22 @@ def test_only_a_whole_reading_with_the_state_in_hand_closes_an_issue(site):
     assert acts(site.save(sources={Source.WATCHER: Health.PARTIAL}).publish()) == []
     assert acts(site.save(alert("Lost", "store_loss"), **READ).publish()) == []
     assert acts(site.save(**READ).publish()) == ["close"]
+
+
+def test_an_older_artifact_neither_closes_nor_reopens_an_issue(site):
+    configure(site)
+    site.save(lint(1), lint(2)).publish()
+    site.save(lint(2), **READ).publish()
+
+    assert acts(site.save(lint(1), started_at=STAMP, **READ).publish()) == []
+
+
+def test_issues_that_are_turned_off_are_an_alert_only_where_one_is_wanted(site, hub):
+    hub.has_issues = False
+    assert notices(site.save(lint(1)).publish()) == {}
+
+    configure(site)
+    assert "turned off" in notices(site.publish())["tracker_down"]
 
 
 def test_an_issue_that_a_person_closed_stays_closed_until_its_finding_has_gone_and_come_back(site, hub):

@@ -1,9 +1,15 @@
 import pytest
 from msgspec.structs import replace
 
+from servo_heartbeat.inbox.folder import attempt_name
+from servo_heartbeat.publish.remote import remote_url, remote_variables
 from servo_heartbeat.records.findings import MERGED, Status
 from servo_heartbeat.records.markers import PullMarker, marker_in
-from servo_heartbeat.records.report import SkillUse
+from servo_heartbeat.records.proposals import PROPOSED
+from servo_heartbeat.records.report import Ending, SkillUse
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.settings import GitHubAccess
+from servo_heartbeat.system.environment import read_environment
 from tests.render.samples import finding
 from tests.support.publishing import acts, lint, new_file, notices
 
@@ -14,6 +20,12 @@ LATER = "2026-03-02T06:17:02.000000+00:00"
 
 def with_outcome(finding, **changes):
     return replace(finding, outcome=replace(finding.outcome, **changes))
+
+
+def group(site, *numbers, **options):
+    """One patch for a rule's findings. The first leads."""
+    lead, *members = (site.proven(lint(number), findings=len(numbers), **options) for number in numbers)
+    return [lead, *(with_outcome(member, lead=lead.finding_id) for member in members)]
 
 
 def test_a_proven_patch_becomes_one_pull_request_and_the_target_is_untouched(site, hub, green):
@@ -42,17 +54,29 @@ def test_an_origin_on_this_disk_is_pushed_to_and_another_forge_never_is(site, gr
     assert acts(site.publish()) == OPENS
 
 
+def test_an_enterprise_token_does_not_go_to_github_com_for_want_of_a_server_url(green):
+    access = GitHubAccess(api_url="https://git.example/api/v3", repository="a/b", token="made-up")
+
+    variables = remote_variables(access, read_environment(Secrets()))
+
+    assert remote_url(green.path, access) == "https://git.example/a/b"
+    assert variables["GIT_CONFIG_KEY_0"] == "http.https://git.example/.extraHeader"
+
+
 def test_a_patch_proven_again_updates_its_pull_request_and_older_state_does_not(site, hub, green):
     old = site.proven()
     site.save(old).publish()
     green.commit()
     site.remote.receive()
+    hub.pulls[0].title = "fix: a person's title"
 
-    assert acts(site.save(site.proven(at=LATER)).publish()) == ["push", "edit"]
+    assert acts(site.save(site.proven()).publish()) == ["push", "edit"]
     assert acts(site.save(old).publish()) == []
+    assert acts(site.save(site.proven(at=LATER)).publish()) == ["edit"]
+    assert acts(site.save(site.proven()).publish()) == []
 
     assert site.remote.git("rev-parse", f"{BRANCH}^") == green.head
-    assert [green.head[:12] in pull.body for pull in hub.pulls] == [True]
+    assert [(green.head[:12] in it.body, it.title) for it in hub.pulls] == [(True, "fix: a person's title")]
 
 
 @pytest.mark.parametrize("options", [["-m", "Polish"], ["--amend", "--no-edit"]], ids=["on top", "amended"])
@@ -120,6 +144,65 @@ def test_only_a_leads_saved_patch_is_published_and_its_pull_request_outlives_the
 
     assert acts(site.save(replace(lead, status=Status.RESOLVED), member).publish()) == ["push", "edit"]
     assert (hub.pulls, len(site.remote.branches()), acts(site.publish())) == ([pull], 2, [])
+
+
+def test_a_groups_new_patch_keeps_its_pull_request_whichever_finding_leads(site, hub):
+    site.save(*group(site, 1, 2)).publish()
+
+    assert acts(site.save(*group(site, 3, 1, 2, at=LATER)).publish()) == ["push", "edit"]
+    assert (len(hub.pulls), acts(site.publish())) == (1, [])
+
+
+def test_a_finding_that_leaves_its_group_gets_its_own_pull_request_in_one_pass(site):
+    site.save(*group(site, 1, 2)).publish()
+    site.save(site.proven(lint(2, priority=3), at=LATER), *group(site, 1))
+
+    assert [acts(site.publish()), acts(site.publish())] == [["push", "edit", *OPENS], []]
+
+
+def test_a_members_new_patch_does_not_replace_the_only_copy_of_the_groups(site):
+    lead, member = group(site, 1, 2)
+    site.save(lead, member).publish()
+
+    done = site.save(with_outcome(lead, reason=PROPOSED), site.proven(lint(2), at=LATER)).publish()
+
+    assert (acts(done), "stands for it" in notices(done)["not_proposed"]) == ([], True)
+
+
+def test_a_no_to_a_group_holds_under_another_lead(site, hub):
+    site.save(*group(site, 1, 2)).publish()
+    hub.close(hub.pulls[0])
+
+    done = site.save(*group(site, 3, 1, 2, at=LATER)).publish()
+
+    assert (acts(done), "closed by a person" in notices(done)["not_proposed"]) == ([], True)
+
+
+def test_a_groups_pull_request_is_closed_though_its_lead_was_lost_with_the_state(site):
+    lead, member = group(site, 1, 2)
+    site.save(lead, member).publish()
+
+    assert acts(site.save(replace(member, status=Status.RESOLVED)).publish()) == ["comment", "close"]
+
+
+def test_a_body_that_a_person_rewrote_is_left_and_closing_it_is_still_a_no(site, hub):
+    site.save(site.proven()).publish()
+    hub.pulls[0].body = "In my own words."
+    site.save(site.proven(at=LATER))
+
+    assert acts(site.publish()) == []
+    hub.close(hub.pulls[0])
+    assert acts(site.publish()) == []
+
+
+def test_a_record_that_is_no_proof_is_not_published_and_stops_no_other(site):
+    forged = site.proven(1, reason=Ending.STALLED), site.proven(2)
+    name = attempt_name(forged[1].finding_id)
+    site.folder.write(name, site.folder.read(name).replace(b"0.42", b'"sNaN"'))
+
+    done = site.save(*forged, site.proven(3)).publish()
+
+    assert (acts(done), ["damaged" in it.text for it in done.notices]) == (OPENS, [True, True])
 
 
 def test_a_gone_signal_closes_its_pull_request_but_lost_state_does_not(site, hub):

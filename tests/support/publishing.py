@@ -1,6 +1,7 @@
 """Saved results as a beat leaves them, and `publish` and discovery run on them in this process."""
 
 import os
+from datetime import datetime, timedelta
 from decimal import Decimal
 from unittest import mock
 
@@ -11,6 +12,7 @@ from servo_heartbeat.beat.publishing import published
 from servo_heartbeat.inbox.folder import REPORT, TRIAGE, TriageFolder, attempt_name, patch_name
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.memory.protocol import Disk
+from servo_heartbeat.records.clock import stamp
 from servo_heartbeat.records.encoding import to_json_lines
 from servo_heartbeat.records.findings import Evidence, Outcome, Source, Status, digest
 from servo_heartbeat.records.secrets import Secrets
@@ -62,7 +64,8 @@ class Site:
     def save(self, *findings, notices=(), **of_report):
         """As a new beat would."""
         self._beats += 1
-        report = samples.report(run_id=f"beat-{self._beats}", **of_report)
+        started_at = stamp(datetime.fromisoformat(samples.STAMP) + timedelta(seconds=self._beats))
+        report = samples.report(**{"started_at": started_at} | of_report)
         for notice in notices:
             report.warn(*notice)
         self.folder.write(".gitignore", b"*\n")

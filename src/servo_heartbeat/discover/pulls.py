@@ -11,7 +11,7 @@ from servo_heartbeat.github.identity import Identity
 from servo_heartbeat.github.pulls import Pulls
 from servo_heartbeat.inbox.folder import DISCOVERY
 from servo_heartbeat.inbox.store import Inbox
-from servo_heartbeat.records.findings import Discovery, Fate, Finding, Proposal, Source, digest
+from servo_heartbeat.records.findings import Discovery, Finding, Proposal, Source, digest
 from servo_heartbeat.records.lifecycle import queue
 from servo_heartbeat.records.proposals import heeded, rule_key
 from servo_heartbeat.records.publishing import PublishSettings
@@ -32,16 +32,14 @@ def heed_pull_requests(
         report.warn("pull_requests_unread", f"Pull requests cannot be read, so the last seen stand. {error}")
     for finding in list(heeded(inbox.findings, proposals)):
         inbox.put(finding)
-    count = sum(proposal.fate is Fate.OPEN for proposal in proposals)
-    return replace(discovery, proposals=proposals, open_pull_requests=count)
+    return replace(discovery, proposals=proposals)
 
 
 def _read(pulls: Pulls, findings: Mapping[str, Finding], discovery: Discovery) -> tuple[Proposal, ...]:
     if not pulls.is_whole:
         seen = {finding_id for proposal in pulls.proposals() for finding_id in proposal.marker.findings}
-        for finding_id in [it for it in _next_to_pay_for(findings, discovery) if it not in seen][
-            :MAX_LOOK_UPS
-        ]:
+        unseen = [it for it in _next_to_pay_for(findings, discovery) if it not in seen]
+        for finding_id in unseen[:MAX_LOOK_UPS]:
             pulls.look_up(finding_id)
     return tuple(pulls.proposals())
 

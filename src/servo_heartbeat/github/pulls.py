@@ -4,7 +4,7 @@ from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.identity import Identity
 from servo_heartbeat.github.replies import PullRequest
 from servo_heartbeat.records.findings import Fate, Proposal, branch_of
-from servo_heartbeat.records.markers import PullMarker
+from servo_heartbeat.records.markers import PullMarker, marker_in
 
 
 class Pulls:
@@ -33,9 +33,13 @@ class Pulls:
         return found
 
     def proposal_in(self, pull: PullRequest) -> Proposal | None:
-        marker = self._identity.marker_of(pull, PullMarker)
-        if not (marker and marker.findings and pull.is_from(branch_of(marker.findings[0]))):
+        finding_id = pull.head.ref.rpartition("/")[2]
+        if not (pull.is_from(branch_of(finding_id)) and self._identity.is_own(pull.user)):
             return None
+        marker = marker_in(pull.body, PullMarker)
+        if marker is None or marker.findings[:1] != (finding_id,):
+            # A person has rewritten the body. Its author and its branch still say what it is.
+            marker = PullMarker((finding_id,), attempted_at="", base="", patch="")
         return Proposal(pull.number, _fate(pull, marker), marker)
 
 

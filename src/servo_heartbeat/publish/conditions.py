@@ -7,6 +7,7 @@ from servo_heartbeat.records.findings import Finding, Source, Status, digest
 from servo_heartbeat.records.markers import EscalationMarker, Trouble
 from servo_heartbeat.records.refusals import Reason
 from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.settings import Verb
 from servo_heartbeat.render.escalation import Condition
 from servo_heartbeat.render.words import why
 
@@ -27,16 +28,25 @@ def conditions(saved: Saved, may_name: Callable[[Finding], bool]) -> list[Condit
 
 def has_cleared(marker: EscalationMarker, saved: Saved) -> bool:
     """For a condition that the state does not show: whether that is evidence, or only a gap."""
+    if marker.beat > saved.beat:
+        return False
     finding = saved.findings.get(marker.finding or "")
     match marker.trouble:
         case Trouble.REFUSAL:
-            return saved.report is not None and saved.report.reason != Reason.INTERRUPTED
+            return _has_looked_again(marker, saved.report)
         case Trouble.HEALTH:
-            return finding is not None or saved.is_whole
+            return finding is not None or (saved.is_whole and _has_looked_again(marker, saved.report))
         case Trouble.CAPABILITY_GAP:
             return False  # Only a beat that meets the same task would tell of it again.
         case _:
             return finding is not None and (finding.outcome is not None or finding.status is Status.SKIPPED)
+
+
+def _has_looked_again(marker: EscalationMarker, report: Report | None) -> bool:
+    """A beat that stopped early, or did less than the one that met the trouble, may have missed it."""
+    if report is None or report.reason or report.dry_run:
+        return False
+    return report.verb is not Verb.DISCOVER or marker.by_discovery
 
 
 def _of_report(report: Report) -> Iterator[Condition]:

@@ -6,12 +6,13 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from servo_heartbeat.github.replies import Comment, Issue
-from servo_heartbeat.github.trust import can_write
+from servo_heartbeat.github.trust import WRITER_ASSOCIATIONS, can_write
 from servo_heartbeat.publish.conditions import has_cleared
 from servo_heartbeat.publish.desk import Desk, Unpublishable
 from servo_heartbeat.publish.owners import owners_of
 from servo_heartbeat.records.clock import now
 from servo_heartbeat.records.markers import EscalationMarker, FarewellMarker, Marker, marker_in, remarked
+from servo_heartbeat.records.settings import Verb
 from servo_heartbeat.render.escalation import (
     CLEARED,
     MAX_MESSAGES,
@@ -32,14 +33,14 @@ class Escalations:
             (issue, marker) for issue in own_issues if (marker := marker_in(issue.body, EscalationMarker))
         ]
         self._threads = {marker.condition: (issue, marker) for issue, marker in marked}  # the newest of each
-        self._room = MAX_NEW_IN_A_BEAT - sum(marker.beat == self._beat for _, marker in marked)
+        self._room = MAX_NEW_IN_A_BEAT - sum(it.beat == self._beat and not it.gone for _, it in marked)
 
     def publish(self, conditions: Sequence[Condition]) -> None:
         desk, present = self._desk, {condition.key for condition in conditions}
         for issue, marker in self._threads.values():
             if marker.condition not in present and not marker.gone and has_cleared(marker, desk.saved):
                 with desk.item(f"The closing of issue {issue.number}"):
-                    body = remarked(issue.body, replace(marker, gone=True), CLEARED)
+                    body = remarked(issue.body, replace(marker, beat=self._beat, gone=True), CLEARED)
                     desk.outbox.amend(issue, body, is_open=False)
         if conditions and self._has_someone_to_tell():
             for condition in conditions:
@@ -62,16 +63,22 @@ class Escalations:
         return {owner.lower() for owner in self._owners} == {f"@{self._desk.identity.login.lower()}"}
 
     def _escalate(self, condition: Condition) -> None:
-        issue, marker = self._threads.get(condition.key, (None, None))
-        if issue is None or marker is None:
+        if condition.key not in self._threads:
             self._begin(condition)
-        elif marker.gone:
-            if self._has_waited(
-                issue.created_at
-            ):  # A condition that comes and goes is no way round the limit.
-                self._begin(condition)
-        elif issue.state == "open":
-            self._follow_up(condition, issue)
+            return
+        issue, marker = self._threads[condition.key]
+        if issue.state != "open" and not marker.gone:
+            return  # A person closed it, and that is an answer.
+        comments = self._desk.github.issue_comments(issue.number)
+        thread: list[Issue | Comment] = [issue, *comments]
+        sent = [text for text in thread if self._desk.identity.marker_of(text, EscalationMarker)]
+        # Also where it was gone: a condition that comes and goes is no way round the limits.
+        if any(map(self._is_up_to_date, sent)) or not self._has_waited(sent[-1].created_at):
+            return
+        if marker.gone:
+            self._begin(condition)
+        elif not any(map(self._ends_messages, comments)):
+            self._remind(condition, issue, len(sent) + 1)
 
     def _begin(self, condition: Condition) -> None:
         desk = self._desk
@@ -82,40 +89,43 @@ class Escalations:
         if issue := desk.outbox.open_issue(escalation_title(condition), self._message(condition, 1)):
             self._confirm([desk.github.issue(issue.number)])
 
-    def _follow_up(self, condition: Condition, issue: Issue) -> None:
+    def _remind(self, condition: Condition, issue: Issue, number: int) -> None:
         desk = self._desk
-        comments = desk.github.issue_comments(issue.number)
-        thread: list[Issue | Comment] = [issue, *comments]
-        sent = [text for text in thread if desk.identity.marker_of(text, EscalationMarker)]
-        if self._is_of_this_beat(sent[-1]) or not self._has_waited(sent[-1].created_at):
-            return
-        if any(desk.identity.marker_of(it, FarewellMarker) or self._is_answer(it) for it in comments):
-            return
-        if len(sent) >= MAX_MESSAGES:
+        if number > MAX_MESSAGES:
             desk.outbox.comment(issue, last_line())
-        elif desk.outbox.comment(issue, self._message(condition, len(sent) + 1)):
+        elif desk.outbox.comment(issue, self._message(condition, number)):
             self._confirm(desk.github.issue_comments(issue.number))
 
-    def _is_answer(self, comment: Comment) -> bool:
-        """A stranger's or a bot's comment silences nothing."""
+    def _ends_messages(self, comment: Comment) -> bool:
+        """Heartbeat's last line does, and a person's answer. A stranger's or a bot's comment does not."""
+        if marker := self._desk.identity.marker_of(comment, Marker):
+            return isinstance(marker, FarewellMarker)
         user = comment.user
-        if user is None or user.login.endswith("[bot]") or self._desk.identity.marker_of(comment, Marker):
+        if user is None or user.login.endswith("[bot]"):
             return False
-        is_owner = f"@{user.login.lower()}" in map(str.lower, self._owners)
-        return is_owner or can_write(self._desk.github, user)
+        return (
+            f"@{user.login.lower()}" in map(str.lower, self._owners)
+            or comment.author_association in WRITER_ASSOCIATIONS  # An owning team need not be able to write.
+            or can_write(self._desk.github, user)
+        )
 
     def _has_waited(self, since: datetime | None) -> bool:
         return since is not None and (now() - since).total_seconds() >= self._desk.config.publish.remind_after
 
-    def _is_of_this_beat(self, text: Issue | Comment) -> bool:
+    def _is_up_to_date(self, text: Issue | Comment) -> bool:
+        """Whether it was written for this beat, or for a later one."""
         marker = self._desk.identity.marker_of(text, EscalationMarker)
-        return marker is not None and marker.beat == self._beat
+        return marker is not None and marker.beat >= self._beat
 
     def _message(self, condition: Condition, number: int) -> str:
-        marker = EscalationMarker(condition.trouble, condition.key, self._beat, condition.finding)
+        report = self._desk.saved.report
+        by_discovery = report is not None and report.verb is Verb.DISCOVER
+        marker = EscalationMarker(
+            condition.trouble, condition.key, self._beat, condition.finding, by_discovery
+        )
         return message(marker, condition, self._owners, number, self._desk.run_url)
 
     def _confirm(self, read_back: Sequence[Issue | Comment]) -> None:
-        if not any(self._is_of_this_beat(it) and self._owners[0] in (it.body or "") for it in read_back):
+        if not any(self._is_up_to_date(it) and self._owners[0] in (it.body or "") for it in read_back):
             raise Unpublishable("GitHub took it, but it could not be read back.")
         self._desk.publication.escalations_sent += not self._only_mentions_itself()

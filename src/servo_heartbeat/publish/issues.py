@@ -18,9 +18,11 @@ from servo_heartbeat.trackers.sync import TRACKER_DOWN, Filing, sync
 def publish_issues(desk: Desk, proposals: Sequence[Proposal] | None) -> None:
     """`proposals` are the open pull requests, or None where they could not be read."""
     settings = desk.config.publish
+    if not desk.github.repository().has_issues:
+        if settings.issues or settings.dashboard or conditions(desk.saved, desk.may_name):
+            _alert(desk, "The repository has issues turned off. Turn them on under Settings.")
+        return
     try:
-        if not desk.github.repository().has_issues:
-            raise GitHubError("The repository has issues turned off. Turn them on under Settings.")
         own = _own_issues(desk)
     except GitHubError as error:
         _alert(desk, str(error))

@@ -2,27 +2,32 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from servo_heartbeat.publish.desk import Unpublishable
-from servo_heartbeat.publish.saved import Saved
-from servo_heartbeat.records.findings import MERGED, Finding, Hold, Outcome, Proposal, Source, Status
+from servo_heartbeat.publish.saved import Saved, is_stamp
+from servo_heartbeat.records.findings import MERGED, Finding, Hold, Proposal, Source, Status
 from servo_heartbeat.records.markers import PullMarker
-from servo_heartbeat.records.proposals import findings_of, rule_key
+from servo_heartbeat.records.proposals import PROPOSED, findings_of, rule_key
 from servo_heartbeat.records.report import Attempt, Ending
 
 _MAX_LISTED = 1500  # ids, which then take half of a body's room
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_STAMP = re.compile(r"[0-9T:.+-]{19,32}")
 
 
 class Offer(Struct, frozen=True):
     finding: Finding
+    findings: Mapping[str, Finding]  # all that the patch is for
     attempt: Attempt
     diff: bytes
     marker: PullMarker
+
+    def on_branch_of(self, lead: str) -> "Offer":
+        listed = tuple(dict.fromkeys((lead, *self.marker.findings)))
+        return replace(self, marker=replace(self.marker, findings=listed))
 
 
 def proven(findings: Mapping[str, Finding]) -> list[Finding]:
@@ -43,7 +48,7 @@ def offer_of(finding: Finding, saved: Saved) -> Offer:
     outcome, diff, attempt = finding.outcome, saved.diff_of(finding), saved.attempt_at(finding)
     assert outcome
     base, attempted_at = outcome.base_commit or "", outcome.dispatched_at or ""
-    if not (diff and attempt and _COMMIT.fullmatch(base) and _STAMP.fullmatch(attempted_at)):
+    if not (diff and attempt and _is_proof(attempt) and _COMMIT.fullmatch(base) and is_stamp(attempted_at)):
         raise Unpublishable("Its patch or its record is missing or damaged. `reopen` has it attempted again.")
     others = sorted(it.finding_id for it in saved.findings.values() if _is_covered(it, finding))
     marker = PullMarker(
@@ -53,7 +58,12 @@ def offer_of(finding: Finding, saved: Saved) -> Offer:
         patch=hashlib.sha256(diff).hexdigest()[:16],
         rule=rule_key(finding) if len(others) > _MAX_LISTED else None,
     )
-    return Offer(finding, attempt, diff, marker)
+    findings = {it: saved.findings[it] for it in (finding.finding_id, *others)}
+    return Offer(finding, findings, attempt, diff, marker)
+
+
+def _is_proof(attempt: Attempt) -> bool:
+    return attempt.reason is Ending.PROVEN and attempt.cost_usd.is_finite()
 
 
 def _is_covered(other: Finding, lead: Finding) -> bool:
@@ -64,18 +74,28 @@ def _is_covered(other: Finding, lead: Finding) -> bool:
     )
 
 
-def why_needless(proposal: Proposal, findings: Mapping[str, Finding]) -> str | None:
-    """Only on evidence. That the state lacks a finding may mean no more than that state was lost."""
-    lead = findings.get(proposal.lead)
-    if not (lead and lead.outcome and _is_of(lead.outcome, proposal)):
+def heir_of(proposal: Proposal, offers: Iterable[Offer], findings: Mapping[str, Finding]) -> Offer | None:
+    """The patch that an open pull request is to hold. A group keeps its own when another finding leads it."""
+    heirs = [offer for offer in offers if findings_of(proposal, offer.findings)]
+    if own := next((offer for offer in heirs if offer.finding.finding_id == proposal.lead), None):
+        return own
+    if any(map(_has_no_other_copy, findings_of(proposal, findings))):
         return None
-    if lead.outcome.reason == MERGED:
+    return min(heirs, key=lambda offer: offer.marker.attempted_at, default=None)
+
+
+def _has_no_other_copy(finding: Finding) -> bool:
+    """Its patch was lost with the state, and is only in the pull request."""
+    outcome = finding.outcome
+    return finding.status is Status.PASSED and outcome is not None and outcome.reason == PROPOSED
+
+
+def why_needless(proposal: Proposal, findings: Mapping[str, Finding]) -> str | None:
+    """Only on evidence. State that lacks a finding, or is older than the pull request, is none."""
+    known, attempted_at = findings_of(proposal, findings), proposal.marker.attempted_at
+    outcomes = [it.outcome for it in known if it.outcome and (it.outcome.dispatched_at or "") >= attempted_at]
+    if any(outcome.reason == MERGED for outcome in outcomes):
         return "The default branch already has this change."
-    if all(finding.status is Status.RESOLVED for finding in findings_of(proposal, findings)):
+    if outcomes and all(finding.status is Status.RESOLVED for finding in known):
         return "The signal that this patch was made for is gone."
     return None
-
-
-def _is_of(outcome: Outcome, proposal: Proposal) -> bool:
-    """False for state that is older than the pull request."""
-    return (outcome.dispatched_at or "") >= proposal.marker.attempted_at

@@ -43,6 +43,11 @@ class Press:
             "commit-tree", f"{vault.commit(patch)}^{{tree}}", "-p", base, stdin=message.encode()
         )
 
+    def precedes(self, base: str, other: str) -> bool:
+        """Whether the default branch went on from `base` to `other`."""
+        is_known = base != other and self._is_on_default(base)
+        return is_known and self._has_on_default(other) and self._is_ancestor(base, other)
+
     def push(self, commit: str, branch: str) -> None:
         ref, publication = f"refs/heads/{branch}", self._desk.publication
         listed = (line.split() for line in self._git.text("ls-remote", self._url, ref).splitlines())
@@ -80,7 +85,10 @@ class Press:
         return self._has_on_default(commit)
 
     def _has_on_default(self, commit: str) -> bool:
-        return self._git.ask("merge-base", "--is-ancestor", commit, _DEFAULT) is not None
+        return self._is_ancestor(commit, _DEFAULT)
+
+    def _is_ancestor(self, commit: str, of: str) -> bool:
+        return self._git.ask("merge-base", "--is-ancestor", "--end-of-options", commit, of) is not None
 
     def _fetch(self, refspec: str, depth: int) -> None:
         self._git.run("fetch", "--quiet", "--no-tags", f"--depth={depth}", self._url, refspec)

@@ -1,5 +1,6 @@
 """One pull request for each proven patch. Each write leaves what the next pass can go on from."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
@@ -9,12 +10,12 @@ from msgspec.structs import replace
 from servo_heartbeat.github.errors import ActionsMayNotPropose, Unprocessable
 from servo_heartbeat.github.pulls import Pulls
 from servo_heartbeat.publish.desk import Desk
-from servo_heartbeat.publish.offers import Offer, offer_of, proven, why_needless
+from servo_heartbeat.publish.offers import Offer, heir_of, offer_of, proven, why_needless
 from servo_heartbeat.publish.press import Press
 from servo_heartbeat.records.findings import Fate, Proposal, branch_of
 from servo_heartbeat.records.markers import FarewellMarker, remarked
-from servo_heartbeat.records.proposals import findings_of, is_declined
-from servo_heartbeat.render.pull_request import commit_message, farewell, pull_body, pull_title
+from servo_heartbeat.records.proposals import is_declined, last_proposals
+from servo_heartbeat.render.pull_request import commit_message, farewell, is_own_title, pull_body, pull_title
 
 
 class PullRequests:
@@ -28,11 +29,25 @@ class PullRequests:
         for proposal in list(self.open.values()):
             with desk.item(f"The closing of pull request {proposal.number}"):
                 self._withdraw_if_needless(proposal)
+        offers = self._offers()
         with TemporaryDirectory(prefix="heartbeat-publish-") as scratch:
             press = Press(desk, Path(scratch))
-            for finding in proven(desk.saved.findings):
-                with desk.item(f"The patch for {finding.finding_id}"):
-                    self._offer(offer_of(finding, desk.saved), press)
+            # Updates come first, as one may let go of a finding that now has a patch of its own.
+            for proposal in list(self.open.values()):
+                if offer := heir_of(proposal, offers, desk.saved.findings):
+                    offers.remove(offer)
+                    with desk.item(f"The update of pull request {proposal.number}"):
+                        self._update(proposal, offer.on_branch_of(proposal.lead), press)
+            for offer in offers:
+                with desk.item(f"The patch for {offer.finding.finding_id}"):
+                    self._begin(offer, press)
+
+    def _offers(self) -> list[Offer]:
+        offers = []
+        for finding in proven(self._desk.saved.findings):
+            with self._desk.item(f"The patch for {finding.finding_id}"):
+                offers.append(offer_of(finding, self._desk.saved))
+        return offers
 
     def _withdraw_if_needless(self, proposal: Proposal) -> None:
         desk, pull = self._desk, self._pulls.by_number[proposal.number]
@@ -45,36 +60,34 @@ class PullRequests:
         desk.outbox.amend(pull, remarked(pull.body, replace(proposal.marker, gone=True)), is_open=False)
         del self.open[proposal.lead]
 
-    def _offer(self, offer: Offer, press: Press) -> None:
-        finding_id = offer.finding.finding_id
-        if proposal := self.open.get(finding_id):
-            self._update(proposal, offer, press)
-        elif proposal := next((it for it in self.open.values() if _has_new_lead(it, offer)), None):
-            marker = replace(offer.marker, findings=(proposal.lead, *offer.marker.findings))
-            self._update(proposal, replace(offer, marker=marker), press)
-        elif why := self._why_not(offer):
-            self._desk.publication.note(
-                "not_proposed", f"No pull request was opened for {finding_id}: {why}."
-            )
+    def _update(self, proposal: Proposal, offer: Offer, press: Press) -> None:
+        pull, marker = self._pulls.by_number[proposal.number], proposal.marker
+        is_rewritten = not marker.patch
+        if is_rewritten or offer.marker == marker or offer.marker.attempted_at < marker.attempted_at:
+            return
+        if press.precedes(offer.marker.base, marker.base):  # A patch proven again keeps its time.
+            return
+        self._push(offer, press)
+        title, body = self._texts(offer)
+        self._desk.outbox.amend(pull, body, title=title if is_own_title(pull.title) else None)
+        self.open[proposal.lead] = replace(proposal, marker=offer.marker)
+
+    def _begin(self, offer: Offer, press: Press) -> None:
+        if why := self._why_not(offer):
+            text = f"No pull request was opened for {offer.finding.finding_id}: {why}."
+            self._desk.publication.note("not_proposed", text)
         else:
             self._push(offer, press)
             self._propose(offer)
 
-    def _update(self, proposal: Proposal, offer: Offer, press: Press) -> None:
-        if offer.marker != proposal.marker and offer.marker.attempted_at >= proposal.marker.attempted_at:
-            self._push(offer, press)
-            title, body = self._texts(offer)
-            self._desk.outbox.amend(self._pulls.by_number[proposal.number], body, title=title)
-
     def _why_not(self, offer: Offer) -> str | None:
-        finding, most = offer.finding, self._desk.config.publish.max_open
-        for pull in self._pulls.look_up(finding.finding_id):
+        most = self._desk.config.publish.max_open
+        for pull in self._pulls.look_up(offer.finding.finding_id):
             if pull.state == "open":
                 return f"pull request {pull.number} is open from its branch"
-        alone = {finding.finding_id: finding}
-        earlier = [proposal for proposal in self._pulls.proposals() if findings_of(proposal, alone)]
-        if earlier and (why := _stands_in_the_way(earlier[-1], offer)):
-            return f"pull request {earlier[-1].number} {why}"
+        closed = [it for it in self._pulls.proposals() if it.fate is not Fate.OPEN]
+        if why := _in_the_way([*closed, *self.open.values()], offer):
+            return why
         if len(self.open) + self._unnumbered >= most:
             return f"as many are open as `publish.max_open` allows, {most}"
         return None
@@ -108,17 +121,12 @@ class PullRequests:
         return title, pull_body(offer.marker, offer.finding, offer.attempt, self._desk.run_url)
 
 
-def _has_new_lead(proposal: Proposal, offer: Offer) -> bool:
-    """A rule's patch passes to another of its findings when the first is gone. It keeps its pull request."""
-    is_among = bool(findings_of(proposal, {offer.finding.finding_id: offer.finding}))
-    return is_among and proposal.marker.attempted_at == offer.marker.attempted_at
-
-
-def _stands_in_the_way(earlier: Proposal, offer: Offer) -> str | None:
-    if earlier.fate is Fate.OPEN:
-        return "stands for it"
-    if is_declined(offer.finding, earlier):
-        return "was closed by a person"
-    if earlier.marker.attempted_at >= offer.marker.attempted_at:
-        return f"had this patch, and was {earlier.fate}"
+def _in_the_way(proposals: Sequence[Proposal], offer: Offer) -> str | None:
+    for finding, earlier in last_proposals(offer.findings, proposals):
+        if earlier.fate is Fate.OPEN:
+            return f"pull request {earlier.number} stands for it"
+        if is_declined(finding, earlier):
+            return f"pull request {earlier.number} was closed by a person"
+        if earlier.marker.attempted_at >= offer.marker.attempted_at:
+            return f"pull request {earlier.number} had this patch, and was {earlier.fate}"
     return None

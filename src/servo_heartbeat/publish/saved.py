@@ -1,5 +1,6 @@
 """What a beat saved. It came through an artifact, so no part of it is taken on trust."""
 
+import re
 from collections.abc import Mapping
 
 import msgspec
@@ -7,11 +8,12 @@ from msgspec import Struct
 
 from servo_heartbeat.inbox.folder import REPORT, TriageFolder, attempt_name, patch_name
 from servo_heartbeat.inbox.store import Inbox
-from servo_heartbeat.records.findings import Finding, digest
+from servo_heartbeat.records.findings import Finding
 from servo_heartbeat.records.report import Attempt, Report
 from servo_heartbeat.system.files import read_plain_file
 
 _MAX_BYTES = 32 * 2**20
+is_stamp = re.compile(r"[0-9T:.+-]{19,32}").fullmatch
 
 
 class Saved(Struct, frozen=True):
@@ -31,9 +33,11 @@ class Saved(Struct, frozen=True):
 
     @property
     def beat(self) -> str:
-        """Tells this state from the next, so that publishing it twice uses up no limit twice."""
-        last_seen = max((finding.last_seen_at for finding in self.findings.values()), default="")
-        return digest(self.report and self.report.run_id, last_seen)
+        """The state's time. Publishing it twice uses up no limit twice, and an older one undoes nothing."""
+        started = self.report.started_at if self.report else ""
+        return max(
+            filter(is_stamp, {started, *(it.last_seen_at for it in self.findings.values())}), default=""
+        )
 
     def diff_of(self, finding: Finding) -> bytes | None:
         """By its id, and never by the path that its outcome gives."""

@@ -181,7 +181,6 @@ class Discovery(Struct, frozen=True):
     green_commits: tuple[str, ...] = ()
     # Whether any default-branch workflow's result, red or green, was read.
     ci_known: bool = False
-    open_pull_requests: int = 0  # heartbeat's own
     proposals: tuple[Proposal, ...] = ()
 
 

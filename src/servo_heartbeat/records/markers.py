@@ -24,7 +24,7 @@ class PullMarker(Marker, frozen=True, tag="pull"):
     findings: tuple[str, ...]  # the first names the branch
     attempted_at: str
     base: str
-    patch: str  # a digest
+    patch: str  # a digest; empty where a person has rewritten the body
     rule: str | None = None  # stands for a watcher's findings where they are too many to list
     gone: bool = False  # Heartbeat itself closed it.
 
@@ -36,7 +36,7 @@ class FarewellMarker(Marker, frozen=True, tag="farewell"):
 class TicketMarker(Marker, frozen=True, tag="ticket"):
     finding: str
     watcher: str  # a digest of its name
-    beat: str
+    beat: str  # the time of the state that last changed it
     gone: bool = False
 
 
@@ -57,6 +57,7 @@ class EscalationMarker(Marker, frozen=True, tag="escalation"):
     condition: str
     beat: str
     finding: str | None = None
+    by_discovery: bool = False  # Only then can a beat that merely discovers show that it is gone.
     gone: bool = False
 
 

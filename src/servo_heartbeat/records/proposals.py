@@ -25,19 +25,27 @@ def findings_of(proposal: Proposal, findings: Mapping[str, Finding]) -> list[Fin
     return [findings[finding_id] for finding_id in marker.findings if finding_id in findings]
 
 
-def heeded(findings: Mapping[str, Finding], proposals: Iterable[Proposal]) -> Iterator[Finding]:
-    """The findings that pull requests change. Of several for one finding, the newest decides."""
+def last_proposals(
+    findings: Mapping[str, Finding], proposals: Iterable[Proposal]
+) -> list[tuple[Finding, Proposal]]:
+    """Of several pull requests for one finding, the newest decides."""
     newest = {
-        finding.finding_id: proposal
+        finding.finding_id: (finding, proposal)
         for proposal in sorted(proposals, key=lambda proposal: proposal.number)
         for finding in findings_of(proposal, findings)
     }
-    for finding_id, proposal in newest.items():
-        finding = findings[finding_id]
+    return list(newest.values())
+
+
+def heeded(findings: Mapping[str, Finding], proposals: Iterable[Proposal]) -> Iterator[Finding]:
+    """The findings that pull requests change."""
+    for finding, proposal in last_proposals(findings, proposals):
         if is_declined(finding, proposal):
             yield replace(skipped(finding), declined_in=proposal.number)
-        elif proposal.fate is Fate.OPEN and finding.status in (Status.OPEN, Status.TRIED):
-            yield _awaiting_review(finding, proposal, findings.get(proposal.lead))
+        elif proposal.fate is Fate.OPEN:
+            yield _awaiting_review(
+                _with_no_taken_back(finding, proposal), proposal, findings.get(proposal.lead)
+            )
 
 
 def is_declined(finding: Finding, proposal: Proposal) -> bool:
@@ -45,7 +53,17 @@ def is_declined(finding: Finding, proposal: Proposal) -> bool:
     return proposal.fate is Fate.DECLINED and finding.declined_in != proposal.number
 
 
+def _with_no_taken_back(finding: Finding, proposal: Proposal) -> Finding:
+    """A person has reopened the pull request, so closing it again is a new no."""
+    if finding.declined_in != proposal.number:
+        return finding
+    status = Status.OPEN if finding.status is Status.SKIPPED else finding.status
+    return replace(finding, status=status, declined_in=None)
+
+
 def _awaiting_review(finding: Finding, proposal: Proposal, lead: Finding | None) -> Finding:
+    if finding.status not in (Status.OPEN, Status.TRIED):
+        return finding
     if not any(_remembers(it, proposal) for it in (finding, lead) if it):
         return attempted(released(finding), Status.PASSED, _as_told_by(proposal))
     # New evidence is no reason to pay again. A patch that proves no more is, and so is a person's `reopen`.

@@ -26,6 +26,7 @@ def dashboard(
     proposed = {finding_id for proposal in proposals for finding_id in proposal.marker.findings}
     unproposed = [finding for finding in groups.proven if finding.finding_id not in proposed]
     for_a_person = [*_refusal(report), *_findings(groups.for_a_person)]
+    not_shown = f"Not shown, as this page is public: {words.counted(withheld, 'finding')}."
     return page(
         [
             DashboardMarker().line(),
@@ -35,11 +36,7 @@ def dashboard(
             *section("Open pull requests", _pulls(proposals, findings) or ["None."]),
             *section("Proven, with no pull request", _findings(unproposed)),
             *section("Queue", _findings(groups.queued) or ["Empty."]),
-            *(
-                [f"Not shown, as this page is public: {words.counted(withheld, 'finding')}."]
-                if withheld
-                else []
-            ),
+            *([not_shown] if withheld else []),
             *section("To skip or retry a finding", [_by_hand(form_url)]),
         ]
     )
@@ -78,12 +75,12 @@ def _pulls(proposals: Sequence[Proposal], findings: Sequence[Finding]) -> list[s
 
 
 def _title(finding: Finding) -> str:
-    return published(finding.title.strip() or words.UNTITLED, 100)
+    return published(words.title(finding), 100)
 
 
 def _by_hand(form_url: str | None) -> str:
     return (
         f"Open {link('the workflow under Actions', form_url)}, choose **Run workflow**, "
         "and put the finding's id in `skip` to leave it alone, or in `reopen` to try it again. "
-        "In a clone, `heartbeat skip ID` and `heartbeat reopen ID` do the same."
+        "Where beats run on your own machine, `heartbeat skip ID` and `heartbeat reopen ID` do the same."
     )

@@ -17,7 +17,12 @@ def pull_title(finding: Finding, count: int) -> str:
     evidence = finding.evidence
     if finding.source is Source.WATCHER and count > 1:
         return defused(f"Mend {count:,} findings of {evidence.watcher} {evidence.rule}")
-    return defused(f"Mend: {finding.title.strip() or words.UNTITLED}")
+    return defused(f"Mend: {words.title(finding)}")
+
+
+def is_own_title(title: str) -> bool:
+    """False once a person has given the pull request another."""
+    return title.startswith("Mend")
 
 
 def commit_message(finding: Finding, count: int) -> str:
@@ -35,8 +40,8 @@ def pull_body(marker: PullMarker, finding: Finding, attempt: Attempt, run_url: s
             *section("Proof", _proof(attempt, marker.base)),
             *section("Work", [_bullets(list(_work(finding, attempt, run_url)))]),
             "---",
-            "Close this pull request to say no: heartbeat will leave the finding alone until it is reopened. "
-            "Once you commit to the branch, heartbeat no longer changes it.",
+            "Close this pull request to say no, and heartbeat leaves the finding alone. "
+            "If you commit to the branch, heartbeat stops updating it.",
         ]
     )
 
@@ -46,13 +51,13 @@ def farewell(why: str) -> str:
 
 
 def _finding(finding: Finding, count: int) -> Iterator[str]:
-    yield f"**{words.SOURCES[finding.source]}:** {published(finding.title.strip() or words.UNTITLED)}"
+    yield published(words.title(finding))
     if finding.detail.strip():
         yield f"> {published(finding.detail, 300)}"
     if failures := finding.evidence.failures:
         yield f"Failing: {_names(failures)}"
     if count > 1:
-        yield f"The patch also stands for {words.counted(count - 1, 'other finding')}."
+        yield f"The patch also mends {words.counted(count - 1, 'other finding')}."
 
 
 def _proof(attempt: Attempt, base: str) -> list[str]:
@@ -70,10 +75,10 @@ def _work(finding: Finding, attempt: Attempt, run_url: str | None) -> Iterator[s
     skills = [f"{skill.name} {skill.version or ''}" for skill in attempt.skills]
     yield f"Skills: {_names(skills) or 'none'}"
     run_id = finding.outcome and finding.outcome.run_id
-    yield f"Run: {code(defused(run_id or 'unknown', 64))}" + (
-        f", {link('published from here', run_url)}" if run_url else ""
-    )
-    yield f"Evidence: {code(defused(f'heartbeat show {finding.finding_id}'))}"
+    yield f"Beat: {code(defused(run_id or 'unknown', 64))}"
+    if run_url:
+        yield f"Run: {link('its summary and artifact', run_url)}"
+    yield f"Finding: {code(defused(finding.finding_id, 64))}"
 
 
 def _names(names: Sequence[str]) -> str:

@@ -80,6 +80,10 @@ def usd(amount: Decimal) -> str:
     return f"{dollars:.{4 if 0 < dollars < 0.01 else 2}f} USD"
 
 
+def title(finding: Finding) -> str:
+    return finding.title.strip() or UNTITLED
+
+
 def url(finding: Finding) -> str | None:
     return finding.evidence.url or finding.evidence.run_url
 

@@ -1,7 +1,7 @@
 """`watch emit --beads`: one watcher's findings go to Beads, and a failure to a health alert."""
 
 from servo_heartbeat.inbox.store import Inbox
-from servo_heartbeat.records.clock import now
+from servo_heartbeat.records.clock import now, stamp
 from servo_heartbeat.records.findings import Evidence, Reading, Sighting, Source, digest
 from servo_heartbeat.records.settings import Config, Environment
 from servo_heartbeat.trackers.beads import Beads
@@ -17,7 +17,7 @@ def emit_to_beads(
         findings=inbox.findings,
         may_file=lambda finding: finding.evidence.watcher == watcher,
         wholly_read=frozenset([watcher] if was_read_whole and not inbox.damage else []),
-        beat=digest(now()),
+        beat=stamp(now()),
         most=config.publish.max_issues,
     )
     synced = sync(Beads(inbox.folder.target, environment), filing)

@@ -1,6 +1,6 @@
 """Brings a tracker in step with findings. The tracker is the only record, so a failed pass loses nothing."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from msgspec import Struct, field
@@ -20,7 +20,7 @@ class Filing(Struct, frozen=True, kw_only=True):
     may_file: Callable[[Finding], bool]
     # A finding that nobody attempted leaves the inbox when gone. That counts only for these watchers.
     wholly_read: frozenset[str]
-    beat: str
+    beat: str  # the time of the findings
     most: int  # issues filed or reopened in one beat
 
 
@@ -33,33 +33,25 @@ class Synced(Struct):
 
 
 def sync(tracker: Tracker, filing: Filing) -> Synced:
-    synced = Synced()
     try:
         tickets = {ticket.marker.finding: ticket for ticket in tracker.tickets()}
     except TrackerError as error:
         return Synced(faults=[str(error)])
-    for move in _moves(tracker, tickets, filing, synced):
+    standing = [ticket for ticket in tickets.values() if not ticket.marker.gone]
+    gone = [ticket for ticket in standing if _is_gone(ticket.marker, filing)]
+    due = [it for it in _live(filing) if _is_due(tickets.get(it.finding_id), filing)]
+    room = max(0, filing.most - sum(ticket.marker.beat == filing.beat for ticket in standing))
+    synced = Synced(waiting=len(due[room:]))
+    moves = [partial(_close, tracker, ticket) for ticket in gone]
+    moves += [partial(_raise, tracker, tickets.get(it.finding_id), it) for it in due[:room]]
+    for move in moves:
         try:
-            move()
+            move(filing.beat, synced)
         except TrackerError as error:
             synced.faults.append(str(error))
             if len(synced.faults) == _MAX_FAULTS:
                 break
     return synced
-
-
-def _moves(
-    tracker: Tracker, tickets: Mapping[str, Ticket], filing: Filing, synced: Synced
-) -> Iterator[Callable[[], None]]:
-    for ticket in tickets.values():
-        if not ticket.marker.gone and _is_gone(ticket.marker, filing):
-            yield partial(_close, tracker, ticket, synced)
-    # An issue that a person closed while its finding was there has no `gone` in its marker, and stays closed.
-    due = [it for it in _live(filing) if it.finding_id not in tickets or tickets[it.finding_id].marker.gone]
-    room = max(0, filing.most - sum(ticket.marker.beat == filing.beat for ticket in tickets.values()))
-    synced.waiting = len(due[room:])
-    for finding in due[:room]:
-        yield partial(_raise, tracker, tickets.get(finding.finding_id), finding, filing.beat, synced)
 
 
 def _live(filing: Filing) -> list[Finding]:
@@ -73,15 +65,23 @@ def _live(filing: Filing) -> list[Finding]:
     return sorted(live, key=lambda it: (-it.priority, it.discovered_at, it.finding_id))
 
 
+def _is_due(ticket: Ticket | None, filing: Filing) -> bool:
+    """One that a person closed while its finding was there has no `gone` in its marker, and stays closed."""
+    return ticket is None or (ticket.marker.gone and ticket.marker.beat <= filing.beat)
+
+
 def _is_gone(marker: TicketMarker, filing: Filing) -> bool:
+    if marker.beat > filing.beat:
+        return False
     if finding := filing.findings.get(marker.finding):
         return finding.status is Status.RESOLVED
     return marker.watcher in map(digest, filing.wholly_read)
 
 
-def _close(tracker: Tracker, ticket: Ticket, synced: Synced) -> None:
+def _close(tracker: Tracker, ticket: Ticket, beat: str, synced: Synced) -> None:
     """Also marks one that a person has closed with the fix, so that it is reopened if the finding returns."""
-    tracker.amend(ticket, remarked(ticket.body, replace(ticket.marker, gone=True), GONE), is_open=False)
+    marker = replace(ticket.marker, beat=beat, gone=True)
+    tracker.amend(ticket, remarked(ticket.body, marker, GONE), is_open=False)
     synced.closed += ticket.is_open
 
 
