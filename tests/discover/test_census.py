@@ -118,6 +118,15 @@ def test_pages_that_shift_during_a_read_lose_nothing(hub, beats, is_tied):
     assert beats.titles == beats.true_titles | {2: "Case 2"}
 
 
+def test_an_issue_that_jumps_to_a_page_that_was_read_is_not_lost(hub, beats):
+    def touch_one_that_is_unread(request):
+        if request.query.get("page") == "3":
+            hub.comment(hub.issues[5], "Me too")
+
+    hub.ignored, hub.before = ["direction"], touch_one_that_is_unread
+    assert (beats.next(), beats.titles) == ("ok", beats.true_titles)
+
+
 def lose_a_line(beats):
     lines = beats.folder.read("inbox.jsonl").splitlines(keepends=True)
     beats.folder.write("inbox.jsonl", b"".join([*lines[:30], b"{damaged\n", *lines[31:]]))

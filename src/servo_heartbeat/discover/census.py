@@ -34,9 +34,12 @@ class Census:
             cursor.start_over()
         elif cursor.newest:
             self._read_changes(cursor.newest)
+        sweep = cursor.sweep
         while not self._sweep_on():
             pass
         cursor.is_whole = True
+        if sweep.may_have_skipped and cursor.newest:  # A change can move an issue to a page that was read.
+            self._read_changes(cursor.newest)
 
     def _changes_explain_the_count(self) -> bool:
         """A deleted or transferred issue is in no list. Only the count misses it."""
