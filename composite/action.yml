@@ -9,12 +9,20 @@ inputs:
       `run` discovers, then works on what it found. `discover` only triages, and needs no key and no oracle.
       `dispatch` works on the findings already in the inbox.
       `publish` turns the results in .servo/triage into pull requests and issues. Give it a job of its own.
+      `fleet-plan` shares `cost-ceiling` over many repositories as the output `matrix`.
+      `fleet-report` sums up those jobs' artifacts, downloaded into `target`.
     default: run
   target:
     description: The repository's folder, relative to the workspace.
     default: .
   repository:
     description: The `owner/name` whose CI runs and issues are read. Unset, the workflow's own repository.
+  repositories:
+    description: Under `fleet-plan`, the repositories, as `owner/name` or addresses, separated by commas or new lines.
+  org:
+    description: Under `fleet-plan`, the organisation whose repositories with `topic` are served.
+  topic:
+    description: Under `fleet-plan`, the topic that puts a repository of `org` in the fleet.
   cost-ceiling:
     description: >-
       The most that may be spent, in USD: on the whole beat under `run`, on each candidate under `dispatch`.
@@ -115,7 +123,7 @@ runs:
       run: bash "$GITHUB_ACTION_PATH/install.sh"
 
     - name: Set up the sandbox
-      if: inputs.mode != 'discover' && inputs.mode != 'publish'
+      if: inputs.mode != 'discover' && inputs.mode != 'publish' && !startsWith(inputs.mode, 'fleet-')
       shell: bash
       run: bash "$GITHUB_ACTION_PATH/bubblewrap.sh"
 
@@ -130,6 +138,9 @@ runs:
         INPUT_MODE: ${{ inputs.mode }}
         INPUT_TARGET: ${{ inputs.target }}
         INPUT_REPOSITORY: ${{ inputs.repository }}
+        INPUT_REPOSITORIES: ${{ inputs.repositories }}
+        INPUT_ORG: ${{ inputs.org }}
+        INPUT_TOPIC: ${{ inputs.topic }}
         INPUT_COST-CEILING: ${{ inputs.cost-ceiling }}
         INPUT_MAX-CANDIDATES: ${{ inputs.max-candidates }}
         INPUT_MAX-ITERATIONS: ${{ inputs.max-iterations }}
@@ -173,6 +184,9 @@ runs:
         INPUT_MODE: ${{ inputs.mode }}
         INPUT_TARGET: ${{ inputs.target }}
         INPUT_REPOSITORY: ${{ inputs.repository }}
+        INPUT_REPOSITORIES: ${{ inputs.repositories }}
+        INPUT_ORG: ${{ inputs.org }}
+        INPUT_TOPIC: ${{ inputs.topic }}
         INPUT_COST-CEILING: ${{ inputs.cost-ceiling }}
         INPUT_MAX-CANDIDATES: ${{ inputs.max-candidates }}
         INPUT_MAX-ITERATIONS: ${{ inputs.max-iterations }}

@@ -33,6 +33,9 @@ on:
       mode: { type: string }
       target: { type: string }
       repository: { type: string }
+      repositories: { type: string }
+      org: { type: string }
+      topic: { type: string }
       cost-ceiling: { type: string }
       max-candidates: { type: string }
       max-iterations: { type: string }
@@ -148,6 +151,9 @@ jobs:
           mode: ${{ inputs.mode }}
           target: ${{ inputs.target }}
           repository: ${{ inputs.repository }}
+          repositories: ${{ inputs.repositories }}
+          org: ${{ inputs.org }}
+          topic: ${{ inputs.topic }}
           cost-ceiling: ${{ inputs.cost-ceiling }}
           max-candidates: ${{ inputs.max-candidates }}
           max-iterations: ${{ inputs.max-iterations }}

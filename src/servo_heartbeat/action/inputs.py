@@ -22,15 +22,17 @@ _VARIABLES = {
 KEYS = ("github-token", "anthropic-api-key", "openai-api-key")
 
 
-class _Mode(StrEnum):
+class Mode(StrEnum):
     DISCOVER = Verb.DISCOVER
     DISPATCH = Verb.DISPATCH
     RUN = Verb.RUN
     PUBLISH = "publish"
+    FLEET_PLAN = "fleet-plan"
+    FLEET_REPORT = "fleet-report"
 
 
 class Inputs(Struct, frozen=True, kw_only=True):
-    publishes: bool  # in place of a beat
+    mode: Mode
     call: Call
     variables: dict[str, str]  # those that inputs replace
     restore_state: bool
@@ -52,11 +54,11 @@ def read_inputs() -> Inputs:
             faults.append(Refusal(Reason.INVALID_INPUT, f"the input {name} is {text(name)!r}", str(mend)))
             return default
 
-    mode = read("mode", values.one_of(_Mode), _Mode.RUN)
+    mode = read("mode", values.one_of(Mode), Mode.RUN)
     return Inputs(
-        publishes=mode is _Mode.PUBLISH,
+        mode=mode,
         call=Call(
-            verb=Verb.RUN if mode is _Mode.PUBLISH else Verb(mode),
+            verb=Verb(mode) if mode in (Mode.DISCOVER, Mode.DISPATCH) else Verb.RUN,
             target=read("target", Path, Path()),
             overrides={name: text(name) for name in OVERRIDES if text(name)},
             finding=text("finding") or None,

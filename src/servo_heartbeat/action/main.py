@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from actions_toolkit import core
 
-from servo_heartbeat.action.inputs import KEYS, Inputs, read_inputs, text
+from servo_heartbeat.action.inputs import KEYS, Inputs, Mode, read_inputs, text
 from servo_heartbeat.action.outputs import annotate, set_outputs, write_summary
 from servo_heartbeat.action.uploads import Uploads, uploads_for
 from servo_heartbeat.beat.beat import beat
@@ -45,10 +45,14 @@ def _step(secrets: Secrets) -> int:
     for key in filter(None, map(text, KEYS)):
         core.set_secret(key)
     inputs, runner = read_inputs(), read_runner() or Runner()
-    if inputs.publishes:
+    if inputs.mode is Mode.PUBLISH:
         from servo_heartbeat.action.publishing import publish  # No beat should wait for this import.
 
         return publish(inputs, runner, secrets)
+    if inputs.mode in (Mode.FLEET_PLAN, Mode.FLEET_REPORT):
+        from servo_heartbeat.action.fleet import fleet
+
+        return fleet(inputs, runner, secrets)
     uploads = uploads_for(runner, inputs.artifact_name)
     result, name = _beat(inputs, runner, secrets, uploads)
     saved_as = _save(result, name, inputs, uploads)

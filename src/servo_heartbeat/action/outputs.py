@@ -32,15 +32,16 @@ def annotate(report: Report, secrets: Secrets) -> None:
 
 def write_summary(result: Result, runner: Runner, artifact: str | None, secrets: Secrets) -> None:
     if runner.summary_file:
-        download = _download(runner, artifact) if artifact else None
+        download = _download(runner, artifact, result.report.repository) if artifact else None
         page = summary(result.report, result.findings, result.diffs, download)
         with runner.summary_file.open("a", encoding="utf-8") as file:
             file.write(secrets.redact(page))
 
 
-def _download(runner: Runner, artifact: str) -> str:
+def _download(runner: Runner, artifact: str, repository: str | None) -> str:
     """gh refuses to overwrite, and a person's own triage folder may be in the way."""
-    fetch = shlex.join(["gh", "run", "download", runner.run_id or "", "--name", artifact])
+    elsewhere = [] if runner.is_in(repository) else ["--repo", runner.repository or ""]
+    fetch = shlex.join(["gh", "run", "download", runner.run_id or "", *elsewhere, "--name", artifact])
     copy = f'mkdir -p {TRIAGE} && cp -R "$d/patches" "$d/.gitignore" {TRIAGE}'
     return f'd=$(mktemp -d) && {fetch} --dir "$d"\n{copy}'
 

@@ -23,6 +23,7 @@ _VERBS = {
     "publish": "turn saved results into pull requests, issues and messages",
     "watch": "run one watcher's cycle, step by step",
     "skills": "list, approve and route Agent Skills",
+    "fleet": "share one ceiling over many repositories as matrix jobs, and sum them up",
 }
 _STEPS = {
     "watch": {
@@ -34,6 +35,10 @@ _STEPS = {
         "list": "show each skill, and whether it may be used",
         "approve": "trust skills as they are now",
         "route": "say which skills a task would get",
+    },
+    "fleet": {
+        "plan": "print a matrix with a share of the ceiling for each repository",
+        "report": "sum up the jobs' downloaded artifacts",
     },
 }
 _LIMITS = Limits()
@@ -86,10 +91,31 @@ def _add_arguments(parser: argparse.ArgumentParser, verb: str) -> None:
         add("id", metavar="ID", help="a finding's id, or enough of its start")
     if verb == "demo":
         add("folder", metavar="DIR", nargs="?", type=Path, help="default: a new temp folder")
+    elif verb.startswith("fleet"):
+        _add_fleet_arguments(parser, verb)
     else:
         add("target", metavar="TARGET", nargs="?", type=Path, default=Path(), help="default: .")
     add("--json", action="store_true", help="print one JSON document")
     _add_options(parser, verb)
+
+
+def _add_fleet_arguments(parser: argparse.ArgumentParser, verb: str) -> None:
+    add = parser.add_argument
+    if verb == "fleet report":
+        add("folder", metavar="DIR", nargs="?", type=Path, default=Path(), help="the artifacts; default: .")
+        add(
+            "--plan",
+            metavar="FILE",
+            type=Path,
+            help="what `fleet plan --json` printed; default: the one in DIR",
+        )
+        return
+    add("names", metavar="OWNER/NAME", nargs="*", help="repositories, by name or address")
+    add("--repositories", metavar="FILE", type=Path, action="append", default=[], help="a list of them")
+    add("--org", metavar="ORG", help="with --topic: this organisation's repositories")
+    add("--topic", metavar="TOPIC", help="with --org: those that carry this topic")
+    add("--cost-ceiling", metavar="USD", help=f"for one run of them all (default {_LIMITS.cost_ceiling})")
+    add("--daily-ceiling", metavar="USD", help="for any 24 hours of them all (default: each one's own)")
 
 
 def _add_options(parser: argparse.ArgumentParser, verb: str) -> None:

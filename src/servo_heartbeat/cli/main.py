@@ -23,6 +23,7 @@ _MODULES = {
     "publishing": ("publish",),
     "watching": ("watch",),
     "routing": ("skills",),
+    "fleet": ("fleet",),
 }
 
 

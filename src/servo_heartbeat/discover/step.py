@@ -93,7 +93,8 @@ def _skipped(cause: str) -> Iterator[Reading]:
 
 def _is_own(inbox: Inbox, environment: Environment, workflow_path: str) -> bool:
     """A beat that was refused must not become a finding for the next to pay for."""
-    if environment.runner and environment.runner.workflow_path == workflow_path:
+    runner = environment.runner
+    if runner and runner.workflow_path == workflow_path and runner.is_in(environment.github.repository):
         return True
     workflow = read_plain_file(inbox.folder.target / workflow_path, _MAX_WORKFLOW_BYTES)
     return bool(workflow and _USES_HEARTBEAT.search(decode(workflow)))

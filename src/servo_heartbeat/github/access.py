@@ -30,9 +30,13 @@ def find_access(target: Path, environment: Environment) -> GitHubAccess | None:
     repository = access.repository or _origin(target, access)
     if not repository:
         return None
-    token = access.token or _login_of_gh(environment)
+    return replace(with_token(environment), repository=repository)
+
+
+def with_token(environment: Environment) -> GitHubAccess:
+    token = environment.github.token or _login_of_gh(environment)
     environment.secrets.add(token)
-    return replace(access, repository=repository, token=token)
+    return replace(environment.github, token=token)
 
 
 def _origin(target: Path, access: GitHubAccess) -> str | None:

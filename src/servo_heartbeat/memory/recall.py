@@ -8,7 +8,7 @@ from msgspec import Struct
 from servo_heartbeat.github.replies import Artifact, Run
 from servo_heartbeat.memory.archive import Unreadable, record_in
 from servo_heartbeat.memory.lineage import LINEAGE, Lineage, Loss, Subject
-from servo_heartbeat.memory.names import triage_only_name
+from servo_heartbeat.memory.names import claim_name, is_member_name, triage_only_name
 from servo_heartbeat.memory.shelf import Shelf
 
 DAY = timedelta(hours=24)
@@ -45,9 +45,9 @@ def recall(shelf: Shelf, name: str, subject: Subject) -> Recall:
     best = _best(readable, subject, shelf) or next((it for it in readable if _is_of(it, subject)), None)
     if damage:
         cause, saved_at = damage
-        ends = [saved_at, *(run.last_active for run in _could_have_spent(shelf, name))]
+        ends = [saved_at, *(run.last_active for run in _could_have_spent(shelf, name, subject))]
         return Recall(best, Loss(cause, max(ends) + DAY))
-    return Recall(best, _vanished(shelf, name, readable))
+    return Recall(best, _vanished(shelf, name, subject, readable))
 
 
 def state_in(shelf: Shelf, artifact: Artifact) -> State:
@@ -80,7 +80,7 @@ def _best(states: list[State], subject: Subject, shelf: Shelf) -> State | None:
     return next(own, None) or next(related, None)
 
 
-def _vanished(shelf: Shelf, name: str, found: list[State]) -> Loss | None:
+def _vanished(shelf: Shelf, name: str, subject: Subject, found: list[State]) -> Loss | None:
     """A run that succeeded has saved. One that failed may not have come so far; its claim would tell."""
     newest = max((state.artifact.created_at for state in found), default=None)
     saved = {state.artifact.run_id for state in found}
@@ -88,14 +88,20 @@ def _vanished(shelf: Shelf, name: str, found: list[State]) -> Loss | None:
     if newest:
         # On other events, the workflow may well have jobs that run without heartbeat's.
         silent = [run for run in silent if run.created_at > newest and run.event in _BEAT_EVENTS]
-    if not silent or not (silent := [run for run in _could_have_spent(shelf, name) if run in silent]):
+    if not silent or not (
+        silent := [run for run in _could_have_spent(shelf, name, subject) if run in silent]
+    ):
         return None
     last = max(silent, key=lambda run: run.last_active)
     return Loss(f"Run {last.id} succeeded, but the state that it saved is gone.", last.last_active + DAY)
 
 
-def _could_have_spent(shelf: Shelf, name: str) -> list[Run]:
+def _could_have_spent(shelf: Shelf, name: str, subject: Subject) -> list[Run]:
     earlier = [run for run in shelf.recent_runs if not shelf.is_this_run(run.id) and run.has_run]
+    if earlier and (is_member_name(name) or not shelf.is_home_of(subject.repository)):
+        # A run may have had no job for this repository. Only a claim says that it had.
+        claimed = _runs_with(shelf, claim_name(name))
+        return [run for run in earlier if run.id in claimed]
     only_triaged = _runs_with(shelf, triage_only_name(name)) if earlier else set()
     return [run for run in earlier if run.id not in only_triaged]
 

@@ -68,6 +68,9 @@ class Shelf:
     def is_this_run(self, run_id: int) -> bool:
         return str(run_id) == self._runner.run_id
 
+    def is_home_of(self, repository: str | None) -> bool:
+        return self._runner.is_in(repository)
+
     def open(self, artifact: Artifact) -> dict[str, bytes]:
         if artifact.expired:
             raise Unreadable("has expired")

@@ -117,6 +117,10 @@ class Runner(Struct, frozen=True, kw_only=True):
     stage: Stage | None = None
     has_claimed: bool = False
 
+    def is_in(self, repository: str | None) -> bool:
+        """Whether that is the workflow's own repository, as it is wherever no other is named."""
+        return not (repository and self.repository) or repository.lower() == self.repository.lower()
+
     def retention(self, days: int) -> int:
         return min(days, self.longest_retention or days)
 

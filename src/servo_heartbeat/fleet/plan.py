@@ -1,0 +1,126 @@
+"""Turns a list of repositories, or an organisation's topic, into a matrix of jobs under one ceiling."""
+
+import re
+from decimal import Decimal
+
+from servo_heartbeat.config import values
+from servo_heartbeat.fleet.muster import Muster
+from servo_heartbeat.fleet.roster import names_in
+from servo_heartbeat.fleet.shares import LEAST_SHARE, even_part, in_turn, seats, shares
+from servo_heartbeat.github.access import with_token
+from servo_heartbeat.github.errors import GitHubError, NotFound
+from servo_heartbeat.github.fleet import Directory, Member
+from servo_heartbeat.memory.names import member_name
+from servo_heartbeat.records.clock import now
+from servo_heartbeat.records.findings import digest
+from servo_heartbeat.records.fleet import MATRIX_LIMIT, Job, Matrix, Order, Plan
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.records.report import Level, Notice
+from servo_heartbeat.records.settings import Environment, Limits
+
+_NAMED = 20
+
+
+def make_plan(order: Order, environment: Environment) -> Plan:
+    ceiling = _amount("cost-ceiling", order.cost_ceiling) or Limits().cost_ceiling
+    daily = _amount("daily-ceiling", order.daily_ceiling)
+    directory = Directory(with_token(environment))
+    names, known = _roster(order, directory, environment.github.server_url)
+    part = _daily_part(daily, len(names))
+
+    muster = Muster(directory, environment.runner.repository if environment.runner else None)
+    members = muster.members(in_turn(names, _turn(environment), seats(ceiling)), known)
+    served = list(filter(None, members.values()))[: seats(ceiling)]
+    backlogs = muster.backlogs(served)
+    jobs = [
+        Job(it.full_name, min(share, part or share), member_name(order.artifact_name, it.full_name), part)
+        for it, share in zip(served, shares(ceiling, backlogs), strict=True)
+    ]
+    seated = set(served)
+    waiting = [it.full_name if it else name for name, it in members.items() if it not in seated]
+    return Plan(
+        planned_at=now(),
+        ceiling_usd=ceiling,
+        daily_ceiling_usd=daily,
+        matrix=Matrix(jobs),
+        backlogs={it.full_name: backlog for it, backlog in zip(served, backlogs, strict=True)},
+        waiting=waiting,
+        left_out=muster.left_out,
+        notices=_notices(len(jobs), waiting),
+    )
+
+
+def _amount(name: str, typed: str | None) -> Decimal | None:
+    if typed is None:
+        return None
+    try:
+        amount = values.ceiling(typed)
+    except values.BadValue as mend:
+        raise _invalid(f"{name} is {typed!r}", str(mend)) from mend
+    if amount < LEAST_SHARE:
+        raise _invalid(f"{name} is {typed!r}, too little for one repository", f"Give {LEAST_SHARE} or more.")
+    return amount
+
+
+def _roster(order: Order, directory: Directory, server_url: str) -> tuple[list[str], dict[str, Member]]:
+    """Every name, and by lower-case name what the organisation's list has already told."""
+    names = names_in(order.lists, server_url)
+    if not (order.org or order.topic):
+        if not names:
+            raise _invalid("no repository is named", "List some as owner/name, or give `org` and `topic`.")
+        return names, {}
+    known = {it.full_name.lower(): it for it in _with_topic(order.org or "", order.topic or "", directory)}
+    return [*known, *(name for name in names if name.lower() not in known)], known
+
+
+def _with_topic(org: str, topic: str, directory: Directory) -> list[Member]:
+    login, label = org.strip(" /@").rpartition("/")[2], topic.strip(" #").lower()
+    if not (re.fullmatch(r"[\w-]+", login) and re.fullmatch(r"[a-z0-9-]+", label)):
+        what = f"org is {org!r} and topic is {topic!r}"
+        raise _invalid(
+            what, "Give both: one organisation's login, and one topic that its repositories carry."
+        )
+    try:
+        return directory.with_topic(login, label)
+    except NotFound as error:
+        mend = "Check its name. For a person's repositories, give a list."
+        raise _invalid(f"there is no organisation {login}", mend) from error
+    except GitHubError as error:
+        raise _invalid(f"the repositories of {login} cannot be listed", str(error)) from error
+
+
+def _daily_part(daily: Decimal | None, count: int) -> Decimal | None:
+    """Those that wait or are left out keep their parts, as they may have spent earlier in the day."""
+    if daily is None or not count:
+        return None
+    if (part := even_part(daily, count)) < LEAST_SHARE:
+        what = (
+            f"daily-ceiling is {daily}, which leaves each of {count} repositories under {LEAST_SHARE} a day"
+        )
+        raise _invalid(
+            what, f"Raise it to {LEAST_SHARE * count}, or leave it out and run the fleet less often."
+        )
+    return part
+
+
+def _turn(environment: Environment) -> int:
+    """With no run to count, the hour is scrambled: any schedule might keep in step with the plain one."""
+    number = environment.variables.get("GITHUB_RUN_NUMBER", "")
+    return int(number) if re.fullmatch(r"[0-9]{1,18}", number) else int(digest(f"{now():%F %H}"), 16)
+
+
+def _notices(served: int, waiting: list[str]) -> list[Notice]:
+    if not served:
+        text = "No repository can be served. Check the list or the topic, and what the token can read."
+        return [Notice(Level.WARNING, "empty_fleet", text)]
+    if not waiting:
+        return []
+    limit = (
+        "GitHub's matrix holds" if served == MATRIX_LIMIT else f"At {LEAST_SHARE} USD each, this run serves"
+    )
+    names = ", ".join(waiting[:_NAMED]) + (f" and {len(waiting) - _NAMED:,} more" * (len(waiting) > _NAMED))
+    return [Notice(Level.NOTICE, "waiting", f"{limit} {served}. Waiting for a later run: {names}.")]
+
+
+def _invalid(what: str, mend: str) -> Refusal:
+    return Refusal(Reason.INVALID_INPUT, what, mend)

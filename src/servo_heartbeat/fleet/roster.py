@@ -1,0 +1,63 @@
+"""Lists of repositories, as people type or save them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.system.files import decode
+
+_MAX_FILE_BYTES = 4 * 2**20
+_COMMENT = re.compile(r"(?:^|(?<=[\s,;]))#.*")
+_WORD = re.compile(r"""[^\s,;"'`<>\[\]\u200b\ufeff\u2018\u2019\u201c\u201d]+""")
+_BULLET = re.compile(r"[-*+\u2022]|\d+[.)]")
+_NAME = r"(?P<name>\w[\w-]{0,99}/(?!\.\.?(?:/|$))[\w.-]{1,100}?)(?:\.git)?"
+_BARE = re.compile(rf"{_NAME}/?", re.ASCII)
+_ADDRESS = re.compile(
+    rf"(?:[\w+]+://)?(?:[^/@]+@)?(?:www\.)?(?P<host>[\w.-]+)(?::\d+/|[:/]){_NAME}(?:[/?#].*)?", re.ASCII
+)
+
+
+def names_in(lists: Iterable[str], server_url: str) -> list[str]:
+    """Each `owner/name` once, as it was first spelled."""
+    names: dict[str, str] = {}
+    for text in lists:
+        for number, word in _words(text):
+            name = _name(word, number, urlsplit(server_url).hostname or "")
+            names.setdefault(name.lower(), name)
+    return list(names.values())
+
+
+def read_text(file: Path, what: str) -> str:
+    """It may be a pipe, as in `--repositories <(gh repo list ...)`."""
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        problem = f"cannot be read: {error.strerror}"
+    else:
+        if len(content) <= _MAX_FILE_BYTES:
+            return decode(content)
+        problem = "is over 4 MiB"
+    raise Refusal(Reason.INVALID_INPUT, f"{file} {problem}", f"Give the path of {what}.")
+
+
+def _words(text: str) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(text.splitlines(), start=1):
+        words = _WORD.findall(_COMMENT.sub("", line.lstrip("\ufeff")))
+        yield from ((number, word) for word in words if not _BULLET.fullmatch(word))
+
+
+def _name(word: str, line: int, host: str) -> str:
+    if bare := _BARE.fullmatch(word):
+        return bare["name"]
+    address = _ADDRESS.fullmatch(word)
+    if address and address["host"].lower() in (host, "github.com"):
+        return address["name"]
+    shown = word.rpartition("@")[2][:200] or word[:200]  # An address may hold a password.
+    raise Refusal(
+        Reason.INVALID_INPUT,
+        f"{shown!r}, on line {line} of the list, names no repository on {host}",
+        "Write each as owner/name or as its address, with commas, spaces or new lines between them.",
+    )
