@@ -14,6 +14,7 @@ from pathlib import Path
 
 OPERATIONS = {
     "repos/get",
+    "repos/list-for-org",
     "repos/get-collaborator-permission-level",
     "actions/list-repo-workflows",
     "actions/list-workflow-runs-for-repo",

@@ -1,8 +1,8 @@
 name: Stand-in for actions/download-artifact
-description: Unpacks one artifact from act's artifact server.
+description: Unpacks one artifact, or all, from act's artifact server.
 
 inputs:
-  artifact-ids: { description: One artifact's id., required: true }
+  artifact-ids: { description: One artifact's id. Empty for all., default: "" }
   path: { description: The folder to unpack it in., required: true }
 
 runs:

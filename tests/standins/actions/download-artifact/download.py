@@ -1,4 +1,4 @@
-"""What actions/download-artifact does with one id. act copies each action alone, so it shares no code."""
+"""What download-artifact does with one id or none. act copies each action alone, so it shares nothing."""
 
 import base64
 import io
@@ -23,9 +23,12 @@ def call(method, **fields):
 
 def main(inputs):
     listed = call("ListArtifacts")["artifacts"]
-    [name] = (it["name"] for it in listed if it["databaseId"] == inputs["artifact-ids"])
-    content = urlopen(call("GetSignedArtifactURL", name=name)["signedUrl"]).read()
-    zipfile.ZipFile(io.BytesIO(content)).extractall(inputs["path"])
+    names = [it["name"] for it in listed if inputs["artifact-ids"] in ("", it["databaseId"])]
+    assert names or not inputs["artifact-ids"], "no artifact has that id"
+    for name in names:
+        content = urlopen(call("GetSignedArtifactURL", name=name)["signedUrl"]).read()
+        folder = inputs["path"] if len(names) == 1 else f"{inputs['path']}/{name}"
+        zipfile.ZipFile(io.BytesIO(content)).extractall(folder)
 
 
 main(json.loads(os.environ["WITH"]))

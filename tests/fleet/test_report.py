@@ -1,0 +1,90 @@
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+
+from servo_heartbeat.budget.ledger import Ledger
+from servo_heartbeat.fleet.report import sum_up
+from servo_heartbeat.records.clock import now, stamp
+from servo_heartbeat.records.encoding import to_json
+from servo_heartbeat.records.fleet import Job, LeftOut, Matrix, Plan
+from servo_heartbeat.records.refusals import Refusal
+from servo_heartbeat.render.fleet import report_summary
+
+PROVEN = {"finding_id": "a869419978d675c7", "status": "passed", "reason": "proven", "cost_usd": 0.25}
+PROVEN |= {"source": "ci", "title": "Red", "explanation": "", "base_commit": "", "agent": "", "rounds": 1}
+PROVEN |= {"oracle_before": "below_threshold", "oracle_after": "pass"}
+
+
+def save_plan(folder, names, **fields):
+    matrix = Matrix([Job(f"acme/{name}", Decimal(1), name) for name in names])
+    plan = Plan(planned_at=now(), ceiling_usd=Decimal(len(names)), matrix=matrix, **fields)
+    (folder / "plan.json").write_bytes(to_json(plan))
+
+
+def save_report(folder, **fields):
+    folder.mkdir()
+    report = {"verb": "run", "run_id": "1", "started_at": stamp(now()), "spent_usd": 0.25}
+    (folder / "report.json").write_bytes(to_json(report | fields))
+
+
+def test_proven_patches_come_first_and_a_lost_share_counts_as_spent(tmp_path):
+    save_plan(tmp_path, "abcd")
+    save_report(tmp_path / "a.triage-only")
+    save_report(tmp_path / "b", exit_code=2, message="No oracle")
+    save_report(tmp_path / "d", attempts=[PROVEN])
+
+    report = sum_up(tmp_path, None)
+
+    assert [job.status for job in report.repositories] == ["proven", "lost", "refused", "completed"]
+    assert (report.spent_usd, report.passed, report.lost) == (Decimal("1.75"), 1, 1)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"started_at": stamp(now() - timedelta(hours=1))},
+        {"repository": "acme/other"},
+        {"spent_usd": -5},
+        {"spent_usd": "NaN"},
+        {"attempts": "none"},
+        {"message": "x" * 2**22},
+    ],
+    ids=["stale", "foreign", "negative", "nan", "damaged", "huge"],
+)
+def test_a_report_that_is_not_this_jobs_own_counts_as_lost(tmp_path, fields):
+    save_plan(tmp_path, "a")
+    save_report(tmp_path / "a", **fields)
+
+    report = sum_up(tmp_path, None)
+
+    assert (report.lost, report.spent_usd) == (1, 1)
+
+
+def test_a_ledger_that_knows_more_than_the_report_is_believed(tmp_path):
+    save_plan(tmp_path, "a")
+    save_report(tmp_path / "a")
+    Ledger(tmp_path / "a/ledger.jsonl").reserve("2", "f", Decimal("0.9"))
+
+    assert sum_up(tmp_path, None).spent_usd == Decimal("0.9")
+
+
+def test_without_a_plan_the_report_says_what_it_cannot_see(tmp_path):
+    with pytest.raises(Refusal, match="neither a plan nor"):
+        sum_up(tmp_path, None)
+    save_report(tmp_path / "a", ceiling_usd=1)
+
+    report = sum_up(tmp_path, None)
+
+    assert (report.spent_usd, report.notices[0].code) == (Decimal("0.25"), "no_plan")
+
+
+def test_the_summary_of_a_full_matrix_of_noisy_jobs_fits_and_stays_text(tmp_path):
+    noise, names = "<img>" + "&" * 300, [f"{number:0100}" for number in range(256)]
+    save_plan(tmp_path, names, waiting=names * 9, left_out=[LeftOut(name, noise) for name in names])
+    for name in names:
+        save_report(tmp_path / name, message=noise, attempts=[PROVEN | {"title": noise}] * 11)
+
+    summary = report_summary(sum_up(tmp_path, None))
+
+    assert (len(summary.encode()) < 2**20, "<img>" in summary, names[-1] in summary) == (True, False, True)

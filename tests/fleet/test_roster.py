@@ -1,0 +1,26 @@
+import pytest
+
+from servo_heartbeat.fleet.roster import names_in, read_text
+from servo_heartbeat.records.refusals import Refusal
+
+TYPED = """# ours\r
+Acme/api, acme/web.js; ACME/API  # again\r
+- https://github.com/acme/docs/tree/main#top\r
+git@github.com:acme/cli.git "github.com/acme/.github/"\r
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_list_is_read_as_people_save_it(tmp_path, encoding):
+    (tmp_path / "list").write_bytes(TYPED.encode(encoding))
+
+    names = names_in([read_text(tmp_path / "list", "a list")], "https://github.com")
+
+    assert names == ["Acme/api", "acme/web.js", "acme/docs", "acme/cli", "acme/.github"]
+
+
+@pytest.mark.parametrize("word", ["api", "acme/..", "a/b/c", "https://me:hunter2@gitlab.com/acme/api"])
+def test_what_names_no_repository_is_refused_with_its_line(word):
+    with pytest.raises(Refusal, match="on line 2") as refused:
+        names_in([f"acme/api\n{word}"], "https://github.com")
+    assert "hunter2" not in str(refused.value)
