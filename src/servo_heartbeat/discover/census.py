@@ -22,6 +22,7 @@ class Census:
         """The cursor moves past an issue only after `on_open` has had it."""
         self._github, self._cursor, self._on_open = github, cursor, on_open
         self._visited: set[Place] = set()
+        self._lists_changes = True  # until the server is seen to ignore `since`
 
     def take(self) -> None:
         """Raises GitHubError unless the set is known to be whole."""
@@ -34,11 +35,17 @@ class Census:
             cursor.start_over()
         elif cursor.newest:
             self._read_changes(cursor.newest)
-        sweep = cursor.sweep
+        while not cursor.is_whole:
+            self._finish_sweep()
+
+    def _finish_sweep(self) -> None:
+        cursor, sweep = self._cursor, self._cursor.sweep
+        self._visited.clear()
         while not self._sweep_on():
             pass
         cursor.is_whole = True
-        if sweep.may_have_skipped and cursor.newest:  # A change can move an issue to a page that was read.
+        # A change can move an issue to a page that was read.
+        if sweep.may_have_skipped and cursor.newest and self._lists_changes:
             self._read_changes(cursor.newest)
 
     def _changes_explain_the_count(self) -> bool:
@@ -62,6 +69,7 @@ class Census:
                 issues, query = self._github.issue_page(query)
                 pages += 1
                 if ignores(since, issues):
+                    self._lists_changes = False
                     return False
                 if query and since < newest and not any(map(self._is_news, issues)):
                     # The overlap holds a change in bulk, which every beat would read again.
