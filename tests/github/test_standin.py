@@ -3,6 +3,7 @@
 import pytest
 import requests
 
+from tests.standins.github.fleet import LIST_FOR_ORGANISATION
 from tests.standins.github.openapi import description
 from tests.standins.github.routes import ROUTES
 from tests.standins.github.server import GitHubStandIn
@@ -34,4 +35,4 @@ def test_a_token_sent_to_storage_fails_the_test():
 
 
 def test_the_extract_has_exactly_the_operations_served():
-    assert description()["operations"].keys() == ROUTES.keys()
+    assert description()["operations"].keys() == {*ROUTES, LIST_FOR_ORGANISATION}

@@ -8,6 +8,8 @@ from tests.standins.github import openapi
 from tests.standins.github.routes import Answer, _page, error
 from tests.standins.github.server import GitHubStandIn
 
+LIST_FOR_ORGANISATION = "repos/list-for-org"
+
 
 class FleetStandIn(GitHubStandIn):
     def __init__(self):
@@ -26,7 +28,7 @@ class FleetStandIn(GitHubStandIn):
 
     def _answer_operation(self, request, name, parameters):
         member = self.members.get(f"{parameters.get('owner')}/{parameters.get('repo')}".lower())
-        if name == "repos/list-for-org":
+        if name == LIST_FOR_ORGANISATION:
             records = [
                 _record(it) for key, it in self.members.items() if key.startswith(f"{parameters['org']}/")
             ]

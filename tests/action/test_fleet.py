@@ -1,0 +1,26 @@
+import json
+
+from tests.standins.artifacts import ArtifactsStandIn
+from tests.support.step import run_step
+
+
+def test_the_plan_is_an_output_and_an_artifact(green, hub):
+    with ArtifactsStandIn() as uploads:
+        inputs = {"mode": "fleet-plan", "repositories": f"{hub.repository}\nacme/gone"}
+        step = run_step(green, inputs, hub.environment() | uploads.environment())
+
+    saved = json.loads(uploads.files("servo-triage.plan")["plan.json"])
+    assert json.loads(step.outputs["matrix"]) == saved["matrix"]
+    assert [job["repository"] for job in saved["matrix"]["include"]] == [hub.repository]
+    assert (step.code, "acme/gone is left out" in step.annotations("warning")[0]) == (0, True)
+
+
+def test_a_refused_plan_fails_the_step_with_an_empty_matrix(green):
+    step = run_step(green, {"mode": "fleet-plan"})
+
+    assert (step.code, step.outputs["reason"], step.outputs["matrix"]) == (
+        2,
+        "invalid_input",
+        '{"include":[]}',
+    )
+    assert "no repository is named" in step.summary

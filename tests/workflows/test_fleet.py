@@ -1,0 +1,46 @@
+"""workflows/fleet.yml under act, on three repositories."""
+
+import json
+
+import pytest
+
+from tests.standins.github.fleet import FleetStandIn
+from tests.support.project import CALCULATOR, MEND, MENDED, Project
+from tests.workflows.files import load
+from tests.workflows.ways import COMPOSITE, workflow
+
+
+@pytest.fixture
+def hub(network):
+    with FleetStandIn() as hub:
+        yield hub
+
+
+@pytest.mark.parametrize("way", [COMPOSITE])
+def test_one_repository_is_mended_one_is_idle_and_one_is_lost(workflows, hub, green, tmp_path):
+    red = Project(tmp_path / "acme/red", CALCULATOR).with_agent(MEND)
+    # It has the path of the fleet's workflow, and is no less that repository's own CI.
+    hub.add_member("acme/red").add_run("Heartbeat", "failure", sha=red.commit())
+    calm = Project(tmp_path / "acme/calm", CALCULATOR | {"calc.py": MENDED})
+    hub.add_member("acme/calm").add_run("CI", "success", sha=calm.head)
+    hub.add_member("acme/lost")
+    document = load("workflows/fleet.yml")
+    plan, beat, report = (job["steps"] for job in document["jobs"].values())
+    plan[0]["with"]["repositories"] = "acme/red, acme/calm\nacme/lost"
+    beat[0] = {"run": f"git clone --quiet {tmp_path}/{beat[0]['with']['repository']} ."}
+    report.append(workflow(COMPOSITE)["jobs"]["beat"]["steps"][-1])
+    report[-2]["id"] = "beat"
+    path = {"GITHUB_WORKFLOW_REF": f"{hub.repository}/.github/workflows/heartbeat.yml@refs/heads/main"}
+
+    done = workflows.run(green, document, event="schedule", variables=path)
+
+    jobs = {it["repository"]: it for it in json.loads(done.run.outputs["plan"]["matrix"])["include"]}
+    assert (done.outputs["passed"], done.outputs["spent-usd"]) == (
+        "1",
+        str(jobs["acme/lost"]["cost-ceiling"]),
+    )
+    assert "1 proven patch in 3 repositories, 1 lost" in done.run.summary
+    mended = done.report(jobs["acme/red"]["artifact-name"])
+    assert (mended["base_commit"], mended["attempts"][0]["source"]) == (red.head, "ci")
+    assert (mended["ceiling_usd"], mended["daily_ceiling_usd"]) == (jobs["acme/red"]["cost-ceiling"], 13.33)
+    assert f"--repo {hub.repository} --name {jobs['acme/red']['artifact-name']}" in done.run.summary
