@@ -132,3 +132,17 @@ def test_a_patch_for_some_of_a_rule_passes_those_and_leaves_the_rest_open(watche
     by_path = {finding["evidence"]["path"]: finding for finding in project.findings("watcher")}
     assert (attempt["finding_id"], attempt["findings"]) == (by_path["typo.py"]["finding_id"], 1)
     assert (by_path["also.py"]["status"], by_path["also.py"]["attempts"]) == ("open", 1)
+
+
+def test_a_configured_fixer_makes_one_patch_for_all_rules_and_is_tried_again_once_mended(watched):
+    files = {"one.py": "import os\n", "two.py": "x = f''\n", "autofix.sh": "#!/bin/sh\nexit 1\n"}
+    project = watched(files | UNDEFINED, {"fix": "./autofix.sh"})
+    assert project.run("run").stderr.count("Running the free fixer") == 1
+
+    project.write({"autofix.sh": "#!/bin/sh\nruff check --no-cache --fix\n"}).with_agent(
+        MEND_TYPO, watchers={"lint": {"pack": "ruff", "fix": "./autofix.sh"}}
+    ).commit()
+    attempts = project.run("run").json["attempts"]
+
+    assert [(it["agent"], it["findings"]) for it in attempts] == [("the free fixer", 2), ("command", 1)]
+    assert statuses(project) == ["passed"] * 3

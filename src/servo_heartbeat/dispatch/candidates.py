@@ -38,11 +38,16 @@ def plan(findings: Iterable[Finding], verdict: Verdict | None) -> list[Candidate
     ]
 
 
+def with_same_watcher(candidate: Candidate, planned: Iterable[Candidate]) -> Candidate:
+    name = candidate.lead.evidence.watcher
+    others = (it for it in planned if it is not candidate and it.lead.evidence.watcher == name)
+    return Candidate(candidate.lead, (*candidate.watched, *(it for other in others for it in other.watched)))
+
+
 def by_rule(findings: Iterable[Finding]) -> list[tuple[Finding, ...]]:
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
         rule = (finding.evidence.watcher, finding.evidence.rule)
-        groups.setdefault(rule if finding.source is Source.WATCHER else finding.finding_id, []).append(
-            finding
-        )
+        key = rule if finding.source is Source.WATCHER else finding.finding_id
+        groups.setdefault(key, []).append(finding)
     return list(map(tuple, groups.values()))

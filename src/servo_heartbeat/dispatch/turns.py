@@ -10,14 +10,14 @@ from servo_heartbeat.budget.prices import why_unpriced
 from servo_heartbeat.dispatch.attempt import attempt
 from servo_heartbeat.dispatch.baseline import still_holds
 from servo_heartbeat.dispatch.briefing import brief_for
-from servo_heartbeat.dispatch.candidates import Candidate
+from servo_heartbeat.dispatch.candidates import Candidate, with_same_watcher
 from servo_heartbeat.dispatch.fixers import Fixers
 from servo_heartbeat.dispatch.rounds import Rounds
 from servo_heartbeat.dispatch.shift import Bench, Shift
 from servo_heartbeat.github.errors import GitHubError
 from servo_heartbeat.records.findings import Fate, Source, Status
 from servo_heartbeat.records.refusals import Reason, Refusal
-from servo_heartbeat.records.report import Ending, Limit
+from servo_heartbeat.records.report import Limit
 from servo_heartbeat.records.settings import AgentKind
 
 _LEAST_TO_START = Decimal("0.01")
@@ -35,24 +35,37 @@ class Turns:
         self.denied: set[str] = set()
 
     def take(self, planned: list[Candidate]) -> None:
-        most = self._shift.config.budget.max_candidates
         for candidate in planned:
-            if len(self._report.attempts) >= most or self._in_vain >= _MOST_IN_VAIN:
+            if not self._has_room_for(candidate) or self._in_vain >= _MOST_IN_VAIN:
                 return
-            if not self._fix_for_free(candidate) and self._may_pay:
+            self._fix_for_free(self._for_a_fixer(candidate, planned))
+            if self._may_pay and self._has_room_for(candidate) and not self._is_mended(candidate):
                 self._send_agent(self._for_an_agent(candidate))
 
-    def _fix_for_free(self, candidate: Candidate) -> bool:
+    def _has_room_for(self, candidate: Candidate) -> bool:
+        others = sum(it.finding_id != candidate.lead.finding_id for it in self._report.attempts)
+        return others < self._shift.config.budget.max_candidates
+
+    def _is_mended(self, candidate: Candidate) -> bool:
+        """Even in part. What a fixer leaves of a rule waits for the next beat."""
+        current = self._shift.inbox.findings
+        return any(current[it.finding_id].status is Status.PASSED for it in candidate.findings)
+
+    def _for_a_fixer(self, candidate: Candidate, planned: list[Candidate]) -> Candidate:
+        """A `fix` of the config is told no rule. It runs once for them all, or each would get its patch."""
+        settings = self._shift.config.watchers.get(candidate.lead.evidence.watcher or "")
+        return with_same_watcher(candidate, planned) if settings and settings.fix else candidate
+
+    def _fix_for_free(self, candidate: Candidate) -> None:
         fixers, inbox = Fixers(candidate, self._bench, self._shift), self._shift.inbox
         if not (fixers.is_worth_trying and still_holds(self._bench, self._shift)):
-            return False
-        is_proven = attempt(fixers) is Ending.PROVEN
+            return
+        attempt(fixers)
         self._in_vain += not fixers.patch
         for finding in (inbox.findings[it.finding_id] for it in candidate.findings):
             # On a red base the fixer may have failed for reasons that are not its own.
             if finding.status is Status.OPEN and finding.source is candidate.lead.source:
                 inbox.put(replace(finding, unfixed_on=fixers.stamp(finding)))
-        return is_proven
 
     def _for_an_agent(self, candidate: Candidate) -> Candidate:
         """As it stands after the fixer's turn."""
