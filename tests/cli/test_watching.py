@@ -6,7 +6,7 @@ import pytest
 from servo_heartbeat.records.refusals import Refusal
 from servo_heartbeat.watchers.sketches import read_sketches
 from tests.support.project import Project
-from tests.support.watching import RUFF, counts
+from tests.support.watching import RUFF, Watched, counts
 
 
 @pytest.fixture
@@ -71,3 +71,12 @@ def test_sketches_that_are_not_plain_advice_are_refused(tmp_path, text):
     (file := tmp_path / "a.json").write_text(text)
     with pytest.raises(Refusal, match="invalid_input"):
         read_sketches(file)
+
+
+def test_a_report_leaves_out_a_skipped_finding_that_is_gone(tmp_path, monkeypatch):
+    project = Watched(tmp_path, monkeypatch, RUFF | {"a.py": "import os\n"}, {"pack": "ruff"})
+    project.cycle()
+    project.run("skip", project.found()[0].finding_id)
+    project.cycle({"a.py": ""})
+    report = project.run("watch", "report", "--id", "lint").json
+    assert (report["closed"], report["open"], report["findings"]) == (1, 0, [])

@@ -1,10 +1,13 @@
+import json
 import shutil
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from servo_heartbeat.checkout.workshop import Workshop
 from servo_heartbeat.records.findings import Health, Source
+from servo_heartbeat.watchers.packs import ruff
 from tests.support.project import BIN
 from tests.support.watching import RUFF, SCANNER, Watched, counts
 
@@ -34,12 +37,14 @@ def test_only_what_changed_is_scanned_and_a_finding_that_comes_back_keeps_its_id
     assert project.report.sources == {Source.WATCHER: Health.OK}
 
 
-def test_nothing_starts_unless_a_file_of_the_scanner_changed(project, monkeypatch):
+def test_nothing_starts_unless_a_file_of_the_scanner_changed(project, monkeypatch, caplog):
+    caplog.set_level("INFO", "servo_heartbeat")
     monkeypatch.delattr(Workshop, "room")
     assert counts(project.cycle()) == (0, 0, 0)
     assert counts(project.cycle({"README.md": "Hello"})) == (0, 0, 0)
     project.git("rm", "a.py")
     assert counts(project.cycle({})) == (0, 1, 0)
+    assert "Running the watcher" not in caplog.text
 
 
 def test_a_renamed_file_keeps_its_findings_and_their_evidence(project):
@@ -158,3 +163,27 @@ def test_a_target_inside_a_repository_has_paths_of_its_own(watched):
     project.cycle()
     assert list(project.places().values()) == [("a.py", 1)]
     assert counts(project.cycle({"../ruff.toml": '[lint]\nselect = ["E711"]\n'})) == (0, 1, 0)
+
+
+def test_a_scan_that_fails_with_the_cursor_lost_closes_nothing(project):
+    before = project.places()
+    (project.triage / "watchers/lint/cursor.json").unlink()
+    assert (project.cycle({"ruff.toml": "["})["open"], project.places()) == (2, before)
+    assert (counts(project.cycle(RUFF)), project.places()) == ((0, 0, 0), before)
+
+
+def test_of_findings_that_differ_only_in_a_number_the_mended_one_closes(watched):
+    def sarif(*ports):
+        results = [{"message": {"text": f"Port {port} is open"}} for port in ports]
+        return {"found.sarif": json.dumps({"runs": [{"results": results}]})}
+
+    project = watched(sarif(22, 80), {"command": "cat found.sarif"})
+    project.cycle()
+    [kept] = [it.finding_id for it in project.found() if "80" in it.title]
+    assert (counts(project.cycle(sarif(80))), list(project.places())) == ((0, 1, 0), [kept])
+
+
+def test_a_pack_that_trips_over_its_scanners_output_is_a_scan_failure(project, monkeypatch):
+    monkeypatch.setattr(ruff, "PACK", replace(ruff.PACK, scan=lambda *_: json.loads("rubbish")))
+    assert counts(project.cycle({"a.py": ""})) == (0, 0, 0)
+    assert "JSONDecodeError" in project.alerts()[0].detail

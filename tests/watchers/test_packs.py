@@ -65,6 +65,15 @@ def test_zizmor_finds_what_only_a_person_may_mend_in_a_workflow(watched):
     assert [it.actionable_reason for it in project.found()] == ["fix_is_in_the_judge", "watcher_finding"]
 
 
+def test_zizmors_fixer_applies_a_safe_fix(watched):
+    action = ACTION.replace("run: echo", "run: echo\n      if: |\n       ")
+    project = watched({"action.yml": action}, {"pack": "zizmor"})
+    project.cycle()
+    with project.site() as site, site.workshop(None).room() as room:
+        room.run(load_watchers(project.config.watchers)["lint"].fix_argv(project.found()))
+        assert "if: |-" in (room.project / "action.yml").read_text()
+
+
 def test_eslint_passes_over_what_it_ignores_and_its_fixer_mends(watched):
     eslint = node_modules("eslint@9.39.1") / ".bin"
     env = toolchain("node")
@@ -88,7 +97,8 @@ def test_eslint_passes_over_what_it_ignores_and_its_fixer_mends(watched):
 
 
 def audit(watched, pack, program, files, report):
-    script = '#!/bin/sh\n[ "$1" = --version ] && exec echo 1\ncat report.json\nexit 1\n'
+    script = '#!/bin/sh\n[ "$1" = --version ] && exec echo 1\n'
+    script += 'case "$*" in *broken*) echo Cannot resolve >&2 ;; *) cat report.json ;; esac\nexit 1\n'
     project = watched(files | {"report.json": json.dumps(report), "stand-in.sh": script}, {"pack": pack})
     (project.path / "node_modules/.bin").mkdir(parents=True)
     (project.path / "stand-in.sh").rename(project.path / "node_modules/.bin" / program)
@@ -103,12 +113,13 @@ def test_pip_audit_points_at_the_requirement_and_holds_what_has_no_fix(watched):
         {"name": "jinja2", "version": "3.0.2", "vulns": [{"id": "PYSEC-1", "fix_versions": []}]},
         {"name": "own", "skip_reason": "Dependency not found on PyPI and could not be audited: own (1)"},
     ]
-    files = {"requirements.txt": "flask-login\nFlask==0.5\n"}
+    files = {"requirements.txt": "flask-login\nFlask==0.5\n", "broken-requirements.txt": "?\n"}
     project = audit(watched, "pip-audit", "pip-audit", files, {"dependencies": dependencies, "fixes": []})
     unmended, flask = project.found()
     assert (flask.evidence.line, flask.evidence.fix_sketch) == (2, "Upgrade flask from 0.5 to 1.0.")
     assert unmended.actionable_reason == "no_fix_released"
-    assert project.cycle()["files_scanned"] == 0
+    idle = project.cycle()
+    assert (idle["files_scanned"], unread(idle)) == (0, ["broken-requirements.txt"])
 
 
 def test_npm_audit_gives_one_finding_for_an_advisory_and_an_outage_closes_none(watched):

@@ -16,9 +16,9 @@ BASES = {
 }
 
 
-def read(*results, **run):
+def read(*results, project=Path("/repo"), **run):
     log = json.dumps({"version": "2.1.0", "runs": [{"results": results, **run}]})
-    return read_sarif(Printed("scan", 1, log, ""), Shell(Bare(Path("/repo"), Path("/repo")), 0))
+    return read_sarif(Printed("scan", 1, log, ""), Shell(Bare(project, project), 0))
 
 
 def at(**artifact):
@@ -46,6 +46,14 @@ def test_a_location_becomes_a_path_in_the_project(artifact, path):
     artifacts = [{"location": {"uri": "listed.py", "uriBaseId": "SRC"}}]
     [hit] = read(at(**artifact), originalUriBaseIds=BASES, artifacts=artifacts).hits
     assert hit.path == path
+
+
+def test_a_file_of_the_project_is_known_under_another_root(tmp_path):
+    (tmp_path / "src").mkdir()
+    for name in ("src/a.py", "b.py"):
+        (tmp_path / name).write_text("x = 1\n")
+    hits = read(at(uri="file:///box/app/src/a.py"), at(uri="/box/lib/b.py"), project=tmp_path).hits
+    assert [hit.path for hit in hits] == ["src/a.py", "/box/lib/b.py"]
 
 
 def test_a_result_takes_its_name_words_and_severity_from_its_rule():

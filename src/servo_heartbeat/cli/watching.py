@@ -28,7 +28,7 @@ from servo_heartbeat.render.watcher_page import cycle_line, watcher_page
 from servo_heartbeat.system.environment import read_environment
 from servo_heartbeat.trackers.emission import emit_to_beads
 from servo_heartbeat.trackers.sync import Synced
-from servo_heartbeat.watchers.cursor import CYCLES, Advice, file_of
+from servo_heartbeat.watchers.cursor import CYCLES, Advice, Cursor, file_of
 from servo_heartbeat.watchers.registry import load_watchers
 from servo_heartbeat.watchers.sightings import told
 from servo_heartbeat.watchers.sketches import read_sketches
@@ -110,9 +110,11 @@ class _Steps:
             mend = f"Run `heartbeat watch emit --id {name}` or `heartbeat discover` first."
             raise Refusal(Reason.INVALID_INPUT, f"the watcher {name!r} has had no cycle", mend)
         with folder.locked():
-            live = (
-                it for it in findings_of(name, Inbox(folder)).values() if it.status is not Status.RESOLVED
-            )
+            closed = (
+                folder.load(file_of(name), Cursor) or Cursor()
+            ).closed  # A skipped one keeps its status.
+            known = findings_of(name, Inbox(folder)).values()
+            live = (it for it in known if it.status is not Status.RESOLVED and it.finding_id not in closed)
             findings = sorted(live, key=lambda finding: -finding.priority)
             document = asdict(cycles[-1]) | {"findings": findings, "cycles": cycles}
             folder.save(file_of(name, "report.json"), document)

@@ -1,6 +1,5 @@
 """Each watcher's cycle: survey the base, reconcile into the inbox, advance the cursor."""
 
-import logging
 from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
@@ -27,8 +26,6 @@ from servo_heartbeat.watchers.cursor import CYCLES, FOLDER, Advice, Cursor, file
 from servo_heartbeat.watchers.registry import load_watchers
 from servo_heartbeat.watchers.survey import Survey, survey
 from servo_heartbeat.watchers.watcher import Watcher
-
-log = logging.getLogger(__name__)
 
 _CYCLES_KEPT = 30
 _FAILURES_KEPT = 50
@@ -69,7 +66,6 @@ class Patrol:
         self._settings = digest(watcher.settings, config.setup, config.protect)
 
     def survey(self) -> Survey:
-        log.info("Running the watcher %s", self._watcher.name)
         findings = findings_of(self._watcher.name, self._inbox)
         return survey(self._watcher, self._cursor, findings, self._grounds, self._settings, now())
 

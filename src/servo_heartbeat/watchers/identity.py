@@ -12,6 +12,7 @@ Likeness = Callable[[Mark], tuple[Hashable, ...]]
 
 # The closest first, so that of two twins the one that was mended is the one left over.
 SAME_CODE: tuple[Likeness, ...] = (
+    lambda it: (it.path, it.content, it.scope, it.before, it.after, it.wording),
     lambda it: (it.path, it.content, it.scope, it.before, it.after),
     lambda it: (it.path, it.content, it.scope, it.before),
     lambda it: (it.path, it.content, it.scope, it.after),

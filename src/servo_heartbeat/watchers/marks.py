@@ -26,6 +26,7 @@ class Mark(Struct, frozen=True, array_like=True, gc=False):
     scope: str | None = None
     is_import: bool = False
     is_at_top: bool = False
+    wording: str | None = None  # the message with its numbers
 
 
 class Marked(Struct, frozen=True, gc=False):
@@ -57,6 +58,7 @@ def mark_hits(hits: Sequence[Hit], tracked: Collection[str], read: Callable[[str
             short(spot.scope),
             spot.statement.startswith(("import", "from")),
             hit.line == 1,
+            short(hit.message),
         )
         marked.append(Marked(hit, mark, spot.links))
     return marked

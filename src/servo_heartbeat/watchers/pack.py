@@ -1,11 +1,11 @@
 """What a pack is, and what its scanner reports. Paths are relative to the target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 
 from msgspec import Struct, field
 
-from servo_heartbeat.watchers.shell import Shell
+from servo_heartbeat.watchers.shell import ScanFailed, Shell
 
 DAILY = 24 * 3600
 
@@ -39,6 +39,20 @@ class Scan(Struct):
     hits: list[Hit] = field(default_factory=list)
     scanned: set[str] = field(default_factory=set)  # the files that the scanner really read
     failures: dict[str, str] = field(default_factory=dict)  # the files that it could not, and why
+
+
+def scan_each(files: Sequence[str], hits_in: Callable[[str], Iterable[Hit]]) -> Scan:
+    """For a scanner that takes one file at a time. Where it fails on them all, the fault is its own."""
+    scan = Scan()
+    for path in files:
+        try:
+            scan.hits += hits_in(path)
+            scan.scanned.add(path)
+        except ScanFailed as error:
+            scan.failures[path] = str(error)
+    if scan.failures and not scan.scanned:
+        raise ScanFailed(next(iter(scan.failures.values())))
+    return scan
 
 
 class Pack(Struct, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """Reads a SARIF log as a scan."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
@@ -109,7 +110,15 @@ class _Reader:
             if self._shell.relative(based).startswith("/"):
                 break  # A scanner in a container knows the project by another path.
             path, location = based, base
-        return self._shell.relative(path)
+        return self._shell.relative(self._rerooted(path))
+
+    def _rerooted(self, path: str) -> str:
+        """A file of the project under another root, as a container has it. A bare name proves too little."""
+        if not (path.startswith("/") and self._shell.relative(path).startswith("/")):
+            return path
+        parts = posixpath.normpath(path).strip("/").split("/")
+        tails = ("/".join(parts[start:]) for start in range(len(parts) - 1))
+        return next(filter(self._shell.read, tails), path)
 
 
 def _decoded(uri: str) -> str:

@@ -1,5 +1,6 @@
 """One look at the base: what must be scanned, and what became of each finding. It writes nothing."""
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
@@ -18,6 +19,8 @@ from servo_heartbeat.watchers.pack import Scan
 from servo_heartbeat.watchers.shell import Checkout, ScanFailed, Shell
 from servo_heartbeat.watchers.tree import Changes, Tree
 from servo_heartbeat.watchers.watcher import Watcher
+
+log = logging.getLogger(__name__)
 
 _KEEP_CLOSED = timedelta(days=90)
 _EARLY = 0.95  # A daily schedule drifts by minutes, and must not miss a daily interval by them.
@@ -75,7 +78,7 @@ def survey(
         look = _look(watcher, cursor, tree, changes, grounds, is_full=is_full)
     except ScanFailed as error:
         failures = [ScanFailure(None, str(error)[:_MAX_CAUSE])]
-        after = replace(cursor, must_retry=True)
+        after = replace(_in_step_with(findings, cursor, now), must_retry=True)
         return Survey(cursor=after, head_commit=commit, mode=ScanMode.FULL, failures=failures)
     before = replace(_in_step_with(findings, cursor, now), settings=settings)
     return _weigh(watcher.name, before, findings, tree, changes, look, stamp(now))
@@ -107,6 +110,7 @@ def _look(
 ) -> _Look:
     if not is_full and not watcher.units(changes.touched & tree.files):
         return _Look(False, cursor.version, Scan(), [])
+    log.info("Running the watcher %s", watcher.name)
     with grounds.checkout() as checkout:
         shell = Shell(checkout, watcher.settings.timeout)
         version = watcher.version(shell)

@@ -62,7 +62,11 @@ class Watcher:
 
     def scan(self, shell: Shell, units: Sequence[str]) -> Scan:
         """The pack's scan, with its words bounded and redacted, and nothing from a file that it failed on."""
-        scan = self.pack.scan(shell, units)
+        try:
+            scan = self.pack.scan(shell, units)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:  # as another's pack may raise
+            why = _tamed(repr(error), _SENTENCES, shell.secrets)
+            raise ScanFailed(f"The pack cannot read what its scanner printed: {why}") from error
         if len(scan.hits) > MAX_HITS:
             raise ScanFailed(f"The scanner has over {MAX_HITS} findings; narrow its rules or `paths`.")
         secrets = shell.secrets

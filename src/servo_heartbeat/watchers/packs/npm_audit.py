@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from servo_heartbeat.watchers.pack import DAILY, Hit, Pack, Scan, Severity
+from servo_heartbeat.watchers.pack import DAILY, Hit, Pack, Scan, Severity, scan_each
 from servo_heartbeat.watchers.shell import Shell
 
 _SEVERITIES = {"moderate": Severity.MEDIUM, "high": Severity.HIGH, "critical": Severity.CRITICAL}
@@ -34,11 +34,11 @@ class _Report(Struct):
 
 
 def _scan(shell: Shell, files: Sequence[str]) -> Scan:
-    scan = Scan(scanned=set(files))
-    for path in files:
+    def audit(path: str) -> list[Hit]:
         report = shell.run(["npm", "audit", "--json", *_on(f"./{path}")]).parsed(_Report)
-        scan.hits += (hit for package in report.vulnerabilities.values() for hit in _hits(package, path))
-    return scan
+        return [hit for package in report.vulnerabilities.values() for hit in _hits(package, path)]
+
+    return scan_each(files, audit)
 
 
 def _hits(package: _Package, path: str) -> Iterator[Hit]:

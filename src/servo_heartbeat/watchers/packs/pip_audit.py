@@ -1,15 +1,15 @@
 """pip-audit: known vulnerabilities in what requirements files and pyproject.toml resolve to."""
 
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from servo_heartbeat.watchers.pack import DAILY, Hit, Pack, Scan, Severity
+from servo_heartbeat.watchers.pack import DAILY, Hit, Pack, Scan, Severity, scan_each
 from servo_heartbeat.watchers.shell import Shell
 
 _AUDIT = ("pip-audit", "--format=json", "--progress-spinner=off")
+_PYPROJECT = "pyproject.toml"
 _PROJECT = re.compile(r"^\[project\]", re.MULTILINE)
 
 
@@ -30,16 +30,12 @@ class _Report(Struct):
 
 
 def _scan(shell: Shell, files: Sequence[str]) -> Scan:
-    scan = Scan()
-    for path in files:
-        text, is_project = shell.read(path), path.endswith(".toml")
-        if is_project and not _PROJECT.search(text):
-            continue
-        subject = [f"./{posixpath.dirname(path)}"] if is_project else ["--requirement", f"./{path}"]
-        for dependency in shell.run([*_AUDIT, *subject]).parsed(_Report).dependencies:
-            scan.hits += _hits(dependency, path, _line_of(dependency.name, text))
-        scan.scanned.add(path)
-    return scan
+    def audit(path: str) -> list[Hit]:
+        subject = ["."] if path == _PYPROJECT else ["--requirement", f"./{path}"]
+        report, text = shell.run([*_AUDIT, *subject]).parsed(_Report), shell.read(path)
+        return [hit for it in report.dependencies for hit in _hits(it, path, _line_of(it.name, text))]
+
+    return scan_each([it for it in files if it != _PYPROJECT or _PROJECT.search(shell.read(it))], audit)
 
 
 def _hits(dependency: _Dependency, path: str, line: int | None) -> Iterator[Hit]:
@@ -74,7 +70,7 @@ PACK = Pack(
         "Raise the dependency to the lowest version that mends it, and adapt the code if that needs it. "
         "Leave the other dependencies as they are."
     ),
-    units=("*requirements*.txt", "**/requirements/*.txt", "/pyproject.toml"),
+    units=("*requirements*.txt", "**/requirements/*.txt", f"/{_PYPROJECT}"),
     settings=("*requirements*.txt", "**/requirements/*.txt", "*constraints*.txt"),  # They include each other.
     scan=_scan,
     interval=DAILY,
