@@ -187,3 +187,12 @@ def test_a_pack_that_trips_over_its_scanners_output_is_a_scan_failure(project, m
     monkeypatch.setattr(ruff, "PACK", replace(ruff.PACK, scan=lambda *_: json.loads("rubbish")))
     assert counts(project.cycle({"a.py": ""})) == (0, 0, 0)
     assert "JSONDecodeError" in project.alerts()[0].detail
+
+
+@pytest.mark.parametrize("name", ["a.py", "renamed.py"])
+def test_findings_survive_a_formatter_that_splits_their_lines(watched, name):
+    project = watched(RUFF | {"a.py": "def f(a):\n if a == None: print(1); print(2)\n"}, {"pack": "ruff"})
+    assert counts(project.cycle()) == (3, 0, 0)
+    (project.path / "a.py").unlink()
+    formatted = "def f(a):\n    if a == None:\n        print(1)\n        print(2)\n"
+    assert counts(project.cycle({name: formatted})) == (0, 0, 0)

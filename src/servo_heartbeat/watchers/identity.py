@@ -28,7 +28,12 @@ EDITED: tuple[Likeness, ...] = (
     lambda it: (it.path, it.rule, it.message, it.scope, it.is_import or None),  # Sorters split and join them.
     lambda it: (it.path, it.rule, it.message, it.is_at_top or None),  # It may be about the whole file.
 )
-IN_ANOTHER_FILE: tuple[Likeness, ...] = (lambda it: (it.content, it.scope, it.before, it.after),)
+# A formatter may split a line into several statements, but it leaves the file's words as they were.
+REFORMATTED: tuple[Likeness, ...] = (lambda it: (it.path, it.rule, it.message, it.file),)
+IN_ANOTHER_FILE: tuple[Likeness, ...] = (
+    lambda it: (it.content, it.scope, it.before, it.after),
+    lambda it: (it.rule, it.message, it.file),
+)
 SAME_WORDS: tuple[Likeness, ...] = (lambda it: (it.path, it.rule, it.message),)
 
 

@@ -27,6 +27,7 @@ class Mark(Struct, frozen=True, array_like=True, gc=False):
     is_import: bool = False
     is_at_top: bool = False
     wording: str | None = None  # the message with its numbers
+    file: str | None = None  # all the words of its file
 
 
 class Marked(Struct, frozen=True, gc=False):
@@ -59,6 +60,7 @@ def mark_hits(hits: Sequence[Hit], tracked: Collection[str], read: Callable[[str
             spot.statement.startswith(("import", "from")),
             hit.line == 1,
             short(hit.message),
+            source.words if source else None,
         )
         marked.append(Marked(hit, mark, spot.links))
     return marked

@@ -1,10 +1,13 @@
 """A source file as statements, told so that a formatter changes none of them."""
 
 import re
+import string
 from bisect import bisect_right
 from collections.abc import Iterator
 
 from msgspec import Struct
+
+from servo_heartbeat.records.findings import digest
 
 _QUOTED = r""" "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*' """
 # What can start no token is passed over in one step, which is several times faster.
@@ -23,6 +26,7 @@ _PYTHON_SUFFIXES = (".py", ".pyi", ".pyw")
 _BRACED_SUFFIX = re.compile(r"\.([cm]?[jt]sx?|go|rs|java|kts?|scala|swift|cs|php|[ch](pp)?|cc)$")
 _DEFINITION = re.compile(r"\s*(?:[a-z]+ )*?(?:def|class|function|func|fn|fun) (?:\([^)]*\) )?(\w+)")
 _LAYOUT = re.compile(r"\W+")
+_NO_WORDS = (string.whitespace + string.punctuation).encode()
 _LINK = re.compile(r"heartbeat:finding[ \t]+([0-9a-f]{16})\b")
 
 
@@ -38,6 +42,7 @@ class Spot(Struct, frozen=True, gc=False):
 
 class SourceFile:
     def __init__(self, path: str, text: str) -> None:
+        self.words = digest(text.encode(errors="replace").translate(None, _NO_WORDS).lower())[:8]
         self._lines, self._has_links = text.split("\n"), "heartbeat:finding" in text
         self._statements = [it for it in _statements(path, f"{text}\n") if it[2].strip(" \t\n;)]},")]
         self._firsts = [first for first, _, _ in self._statements]

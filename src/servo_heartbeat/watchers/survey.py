@@ -1,7 +1,7 @@
 """One look at the base: what must be scanned, and what became of each finding. It writes nothing."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from typing import Protocol
@@ -13,7 +13,14 @@ from servo_heartbeat.records.clock import stamp
 from servo_heartbeat.records.findings import Finding, Status
 from servo_heartbeat.records.watching import ScanFailure, ScanMode
 from servo_heartbeat.watchers.cursor import Closed, Cursor
-from servo_heartbeat.watchers.identity import EDITED, IN_ANOTHER_FILE, SAME_CODE, Matching, renamed
+from servo_heartbeat.watchers.identity import (
+    EDITED,
+    IN_ANOTHER_FILE,
+    REFORMATTED,
+    SAME_CODE,
+    Matching,
+    renamed,
+)
 from servo_heartbeat.watchers.marks import Mark, Marked, mark_hits, mark_of
 from servo_heartbeat.watchers.pack import Scan
 from servo_heartbeat.watchers.shell import Checkout, ScanFailed, Shell
@@ -155,7 +162,10 @@ def _weigh(
     def is_decided(path: str) -> bool:
         return path in read or (path not in tree.files and was_asked(path))
 
-    seen = _identify(watcher, look, known, former, is_decided, tree)
+    in_question = {name: mark for name, mark in known.items() if is_decided(mark.path)}
+    matching = _recognise(look.hits, in_question, former, tree, changes)
+    matching.name_the_rest(watcher, known.keys() | former.keys())
+    seen = matching.found
     unseen = {name: mark for name, mark in known.items() if name not in seen and name in findings}
     kept = {name: mark for name, mark in unseen.items() if not is_decided(mark.path)}
     gone = {name: Closed(mark, today) for name, mark in unseen.items() if name not in kept}
@@ -191,24 +201,22 @@ def _weigh(
     )
 
 
-def _identify(
-    watcher: str,
-    look: _Look,
-    known: Mapping[str, Mark],
-    former: Mapping[str, Mark],
-    is_decided: Callable[[str], bool],
-    tree: Tree,
-) -> dict[str, Marked]:
-    in_question = {name: mark for name, mark in known.items() if is_decided(mark.path)}
-    homeless = {name: mark for name, mark in in_question.items() if mark.path not in tree.files}
-    matching = Matching(look.hits)
-    matching.follow_links({**former, **in_question})
-    matching.recognise(in_question, SAME_CODE)
-    matching.recognise(homeless, IN_ANOTHER_FILE)  # a rename that git did not see
-    matching.recognise(in_question, EDITED)
+def _recognise(
+    hits: list[Marked], known: Mapping[str, Mark], former: Mapping[str, Mark], tree: Tree, changes: Changes
+) -> Matching:
+    matching = Matching(hits)
+    matching.follow_links({**former, **known})
+    matching.recognise(known, SAME_CODE)
+    if homeless := {name: mark for name, mark in known.items() if mark.path and mark.path not in tree.files}:
+        # A rename that git did not see: one finding that is known again leads the others of its file.
+        matching.recognise(homeless, IN_ANOTHER_FILE)
+        moves = {homeless[name].path: it.mark.path for name, it in matching.found.items() if name in homeless}
+        known = renamed(known, moves)
+        matching.recognise(known, SAME_CODE)
+    matching.recognise({name: it for name, it in known.items() if it.path in changes.touched}, REFORMATTED)
+    matching.recognise(known, EDITED)
     matching.recognise(former, SAME_CODE)
-    matching.name_the_rest(watcher, known.keys() | former.keys())
-    return matching.found
+    return matching
 
 
 def _unread(cursor: Cursor) -> list[ScanFailure]:
