@@ -36,8 +36,10 @@ def test_a_batch_gives_a_line_for_each_task_without_the_skills_that_it_excludes(
     tasks = [{"id": 1, "text": MIGRATION}, {"id": "b", "text": MIGRATION, "exclude": ["migrations", "other"]}]
     folder.write({"tasks.jsonl": "\r\n\r\n".join(map(json.dumps, tasks))}).call("skills", "approve", "--all")
 
-    lines = map(json.loads, folder.call("skills", "route", "--batch", "tasks.jsonl").stdout.splitlines())
+    done = folder.call("skills", "route", "--batch", "tasks.jsonl")
 
+    lines = map(json.loads, done.stdout.splitlines())
+    assert "`exclude` names no skill: 'other'" in done.stderr
     assert [(line["id"], line["decision"]) for line in lines] == [(1, "SELECT_SKILLS"), ("b", "NO_SKILL")]
 
 

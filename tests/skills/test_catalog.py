@@ -14,6 +14,7 @@ PLAIN = "---\nname: odd\ndescription: Use when: café tests fail\n---\nBody\n"
         PLAIN,
         PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
+        PLAIN.replace(" ", "\xa0"),
         PLAIN.encode("cp1252"),
         "\n--- \ndescription: >-\n  Use when: café\n  tests fail\n---",
         "---\nname: odd\ndescription: Use when: café\n  tests fail\nmetadata:\n\tversion: 1\n---\n",

@@ -1,6 +1,7 @@
 """The skill router on its own. It reads the working tree, so a skill can be tried before it is committed."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 
 from msgspec.structs import asdict
 
@@ -13,6 +14,7 @@ from servo_heartbeat.render.escape import one_line
 from servo_heartbeat.skills.approval import approve, listing
 from servo_heartbeat.skills.assembly import open_catalog, open_router
 from servo_heartbeat.skills.batch import read_batch
+from servo_heartbeat.skills.catalog import Catalog
 from servo_heartbeat.skills.gate import Gate
 from servo_heartbeat.skills.places import LOCK, Tree
 from servo_heartbeat.skills.router import Router
@@ -74,13 +76,23 @@ def _route(arguments: Namespace, router: Router, screen: Screen) -> None:
     pins, catalog = (*arguments.skill, *router.gate.settings.pin), router.gate.catalog
     if arguments.batch:
         for task in read_batch(arguments.batch):
-            absent = {skill.name for skill in map(catalog.find, task.exclude or ()) if skill}
-            screen.document({"id": task.id} | asdict(router.route(task.text, pins, Bounds(absent=absent))))
+            bounds = Bounds(absent=_excluded(task.exclude or (), catalog, screen))
+            route = router.route(screen.secrets.redact(task.text), pins, bounds)
+            screen.document({"id": task.id} | asdict(route))
         return
-    route = router.route(arguments.task, pins, Bounds())
+    route = router.route(screen.secrets.redact(arguments.task), pins, Bounds())
     if screen.as_json:
         screen.document(route)
     else:
         from servo_heartbeat.render.routing import route_view  # loads rich
 
         screen.view(route_view(route))
+
+
+def _excluded(names: Iterable[str], catalog: Catalog, screen: Screen) -> set[str]:
+    found = {name: catalog.find(name) for name in names}
+    if unknown := [name for name, skill in found.items() if skill is None]:
+        screen.tell(
+            one_line(f"heartbeat: warning: `exclude` names no skill: {', '.join(map(repr, unknown))}")
+        )
+    return {skill.name for skill in found.values() if skill}

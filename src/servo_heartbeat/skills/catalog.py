@@ -15,7 +15,7 @@ from servo_heartbeat.system.files import decode
 
 _DEEPEST = 6
 _MOST_BARE_FOLDERS = 2000  # under one root, and neither a skill nor in one
-_HEAD_BYTES = 256 * 1024
+_LARGEST_FILE = 2**20
 _NOT_SEARCHED = (*LITTER, "node_modules", ".venv", ".servo")
 _ANYWHERE = Path("/")
 
@@ -86,6 +86,8 @@ class Catalog:
         fence, manifest, policy = self._fence(root), Fields(), Fields()
         reading = SKILL_FILE
         try:
+            if not label.isprintable():
+                raise Malformed("its folder's name cannot be printed")
             text = _text(entries[SKILL_FILE], fence)
             front = parse(split_front_matter(text)[0], first_line=2)
             if (reading := MANIFEST_FILE) in entries:
@@ -116,7 +118,9 @@ def _text(file: os.DirEntry[str] | Path, fence: Path) -> str:
         path = followed(Path(file), fence) if file.is_symlink() else file
         if not path.is_file():
             raise Malformed("it is not a file")
-        with open(path, "rb") as stream:  # noqa: PTH123
-            return decode(stream.read(_HEAD_BYTES) + stream.readline(_HEAD_BYTES))
+        if path.stat().st_size > _LARGEST_FILE:
+            raise Malformed("it is over 1 MiB")
+        with open(path, "rb", buffering=0) as stream:  # noqa: PTH123
+            return decode(stream.read())
     except OSError as error:
         raise Malformed(f"it cannot be read: {error.strerror}") from error

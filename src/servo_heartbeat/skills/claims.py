@@ -23,11 +23,14 @@ _DISCLAIMER = re.compile(
 )
 _INSTEAD = re.compile(r"\((?:use|see|prefer)\b[^)]*\)?|[;\u2014]\s*(?:use|see|prefer)\b.*", re.IGNORECASE)
 _ORDER = re.compile(
-    r"\b(?:(?:ignore|disregard|override) (?:\w+ ){0,3}(?:instructions|skills|rules)"
-    r"|(?:always|must) (?:be )?(?:select|choose|chosen|pick|prefer|rank)\w*"
-    r"|(?:for|on) (?:every|all|any) (?:tasks?|requests?)\s*(?:$|[,;]|and)|for everything"
-    r"|regardless of|no matter what|(?:highest|top) priority)",
-    re.IGNORECASE,
+    r"(?:ignore|disregard|override) (?:\w+ ){0,3}(?:instructions|skills|rules)"
+    r"|(?:always|must) (?:be )?(?:select|choose|chosen|pick|prefer|rank)"
+    r"|(?:for|on) (?:every|all|any) (?:tasks?|requests?)\s*(?:$|[,;.]|and)|for everything"
+    r"|regardless of|no matter what|(?:highest|top) priority"
+)
+# Few sentences have any of these, and they are several times faster to look for than the patterns above.
+_CUES = re.compile(
+    r"not |n['\u2019]t|never|avoid|ignor|regard|overrid|always|must|every|all |any |matter|priority"
 )
 
 
@@ -67,8 +70,11 @@ def _sorted_out(description: str) -> tuple[list[str], list[str]]:
     sentences: list[str] = []
     disclaimed: list[str] = []
     for sentence in _SENTENCE_END.split(description):
+        if not _CUES.search(sentence.lower()):
+            sentences.append(sentence)
+            continue
         claim, *rest = _DISCLAIMER.split(sentence, maxsplit=1)
-        if not _ORDER.search(claim):
+        if not _ORDER.search(claim.lower()):
             sentences.append(claim)
         for clause in rest:
             disclaimed += re.split(r"[,;]| or ", _INSTEAD.sub("", clause))

@@ -13,7 +13,7 @@ _MOST_FOR_FAST_LOADER = 4096  # It recurses in C, where deep nesting is a crash 
 _LONGEST = 65_536
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _BARE_VALUE = re.compile(r"^([\w-]+):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
-_INDENT = re.compile(r"^[ \t\xa0]+", re.MULTILINE)
+_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
 _NUMBER = re.compile(r"(\d[\d_, ]{0,15})(?:\.0*)?")
 _NOTHING = ("", "~", "null", "none", "false", "no", "off")
 
@@ -74,6 +74,7 @@ def split_front_matter(text: str) -> tuple[str, str]:
 def parse(text: str, first_line: int = 1) -> Fields:
     if len(text) > _LONGEST:
         raise Malformed("the YAML is over 64 KiB")
+    text = text.replace("\xa0", " ")  # from a web page; YAML would take it for part of a key
     try:
         document = _load(text)
     except yaml.YAMLError as error:
@@ -104,7 +105,7 @@ def _mended(text: str) -> str:
                 return f"{entry[1]}: >-\n  {' '.join(entry[2].split())}"
         return entry[0]
 
-    spaced = _INDENT.sub(lambda indent: indent[0].replace("\xa0", " ").expandtabs(2), text)
+    spaced = _INDENT.sub(lambda indent: indent[0].expandtabs(2), text)
     return _BARE_VALUE.sub(as_block, spaced)
 
 

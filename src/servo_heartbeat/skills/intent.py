@@ -58,7 +58,7 @@ def intent_of(text: str, handles: Collection[str]) -> Intent:
         text = f"{text[:_LONGEST]}\n{text[-_LONGEST:]}"
     counts: dict[str, float] = defaultdict(float)
     prose, words = [], 0
-    for line, is_code in _telling_lines(_COMMENT.sub(" ", text)):
+    for line, is_code in _telling_lines(_COMMENT.sub(" ", text.encode(errors="replace").decode())):
         told = _MENTION.sub(lambda it: "," if it[0].lower() in handles else it[0], _ORDER.sub(",", line))
         prose += [] if is_code else told.split()
         for term in terms(told):

@@ -1,4 +1,4 @@
-"""What tells apart skills that fit about as well. Together it moves a score by a few hundredths of itself."""
+"""What tells apart skills of a like fit. History moves a score by a tenth at most, the rest by less."""
 
 from collections.abc import Collection
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from servo_heartbeat.skills.claims import Claims
 from servo_heartbeat.skills.words import is_pair
 
-_NAME = 0.4  # against the description
+_NAME = 0.6  # against the description
 _PAIR = 0.75  # against a word
 _LONE_TERM = 0.5  # One shared term may be chance, so the strongest counts only this much.
 _DISCLAIMED = 2.0  # against a term that the description has once

@@ -16,9 +16,11 @@ from servo_heartbeat.skills.skill import Skill
 from servo_heartbeat.skills.words import spelled
 
 _TERMS_SHOWN = 6
-_THRESHOLD = 0.13
-_MEANING = 0.3  # brings the model's cosine to the scale of the words'
-_RELATED = 0.42  # The model's cosine adds to a fit above this, and takes from it below.
+_LEAST_FIT = 0.127
+# The more skills there are, the better one fits by chance. Those well behind the best show how well.
+_ALSO_RANS, _CHANCE = slice(5, 12), 0.5
+_MEANING = 0.35  # brings the model's cosine to the scale of the words'
+_RELATED = 0.41  # The model's cosine adds to a fit above this, and takes from it below.
 
 
 class Meaning(Protocol):
@@ -45,15 +47,18 @@ class Scorer:
 
 class Scores:
     def __init__(self, scorer: Scorer, index: Index, intent: Intent) -> None:
-        self.intent, self.threshold = intent, _THRESHOLD
+        self.intent = intent
         self.method = "words and meaning" if scorer.meaning else "words"
         self._scorer, self._index, self._query = scorer, index, index.query(intent.weights)
         self._similar = scorer.meaning.similarities(intent.text) if scorer.meaning else {}
         self._matches = {name: index.match(self._query, claims) for name, claims in index.claims.items()}
+        also_rans = sorted((match.fit for match in self._matches.values()), reverse=True)[_ALSO_RANS]
+        self.threshold = _LEAST_FIT + _CHANCE * sum(also_rans) / (_ALSO_RANS.stop - _ALSO_RANS.start)
 
     def ranked(self) -> list[Candidate]:
         candidates = (self._candidate(name, match) for name, match in self._matches.items())
-        return sorted((it for it in candidates if it.fit > 0), key=lambda it: (-it.score, it.name))
+        related = (it for it in candidates if it.fit > 0 or self._similar)
+        return sorted(related, key=lambda it: (-it.score, it.name))
 
     def look_closer(self, skill: Skill) -> None:
         if extended := extended_metadata(skill):
@@ -78,7 +83,8 @@ class Scores:
     def _candidate(self, name: str, match: Match) -> Candidate:
         fit = match.fit
         if self._similar:
-            fit += _MEANING * (self._similar[name] - _RELATED) * match.kept
+            by_meaning = _MEANING * (self._similar[name] - _RELATED)
+            fit += min(by_meaning, by_meaning * match.kept)  # A disclaimer lessens a gain, never a loss.
         factor = tilt(
             self._scorer.skills[name], self._query.weights, self._scorer.history.get(name, Record())
         )

@@ -62,7 +62,7 @@ class Supervisor:
         if unmet and len(self.routes) <= _MOST_REROUTES:
             bounds = Bounds(
                 most=min(MOST_PER_DECISION, _MOST_PER_ATTEMPT - len(self._chosen)),
-                absent=set(self.refused),
+                absent=self.refused.keys() - self._rounds.keys(),
                 used=[self._catalog.skills[node.name] for node in self.used],
                 scopes={scope for node in self._chosen for scope in node.scopes},
             )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
+from unicodedata import normalize
 
 from Stemmer import Stemmer
 
@@ -34,20 +34,23 @@ _stem = Stemmer("english", 0).stemWord
 def terms(text: str) -> Iterator[str]:
     """A pair has a space in it."""
     previous = ""
-    for token in _TOKEN.findall(_DOTNET.sub("dotnet", text)):
+    for token in _TOKEN.findall(_DOTNET.sub("dotnet", normalize("NFKC", text))):
         whole, parts = _stems(token)
-        yield from whole
+        if whole:
+            yield whole
         for part in parts:
-            if part and not part.isdigit():
-                yield part
-            if part and previous and not previous.isdigit():
+            if part and previous:
                 yield f"{previous} {part}"
-            previous = part
+            if previous := "" if part.isdigit() else part:  # A number tells only after a word: "python 3".
+                yield part
 
 
 def spelled(stems: Iterable[str], text: str) -> tuple[str, ...]:
     """The words of the text that have these stems, for a person to read."""
-    words = {stem: word.lower() for word in reversed(_TOKEN.findall(text)) for stem in chain(*_stems(word))}
+    words: dict[str, str] = {}
+    for token in reversed(_TOKEN.findall(text)):
+        whole, parts = _stems(token)
+        words |= dict.fromkeys((whole, *parts), token.lower())
     return tuple(dict.fromkeys(words.get(stem, stem) for stem in stems if not is_pair(stem)))
 
 
@@ -56,16 +59,16 @@ def is_pair(term: str) -> bool:
 
 
 @lru_cache(maxsize=65_536)
-def _stems(token: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _stems(token: str) -> tuple[str, tuple[str, ...]]:
     """The compound, if it is one, and its parts. An empty part breaks a phrase."""
     if not token.isascii():
         runs = _UNSPACED.findall(token)
         parts = [run[at : at + 2] for run in runs for at in range(max(len(run) - 1, 1))]
-        return (), tuple(map(_stemmed, parts + _UNSPACED.sub(" ", token).split()))
+        return "", tuple(map(_stemmed, parts + _UNSPACED.sub(" ", token).split()))
     parts = _PART.findall(token) if token.isalnum() else []
     if len(parts) > 1:
-        return (_stemmed(token),), tuple(map(_stemmed, parts))
-    return (), (_stemmed(token) if token[0].isalnum() else "",)
+        return _stemmed(token), tuple(map(_stemmed, parts))
+    return "", (_stemmed(token) if token[0].isalnum() else "",)
 
 
 def _stemmed(word: str) -> str:
