@@ -12,7 +12,7 @@ demo: .venv/.has-runtime
 setup: .venv/.has-test .venv/.has-lint
 
 test: .venv/.has-test
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 bench: .venv/.has-test
 	$(BIN)/python -m benchmarks.speed

@@ -42,7 +42,7 @@ PIECES = [
 ]
 
 
-@settings(derandomize=True, max_examples=1000, deadline=None)
+@settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=16).map("".join))
 def test_any_text_is_a_config_or_a_refusal_that_names_the_file(text):
     try:

@@ -146,7 +146,7 @@ class Trial(ExitStack):
             private_paths=(),
         )
         report = Report(verb=Verb.RUN, run_id="", started_at="")
-        config = load_config(project.path, {}, environment, report.warn)
+        config = load_config(project.path, {}, environment)
         commit, oracle = find_base(project.path, None, None, report), oracle_of(project.path, project.head)
         self._workshop = self.enter_context(Workshop(commit, {}, config, environment, report))
         self._judge = Judge(self._workshop, oracle, config, environment)
