@@ -29,7 +29,8 @@ inputs:
     description: Under `fleet-plan`, the topic that puts a repository of `org` in the fleet.
   cost-ceiling:
     description: >-
-      The most that may be spent, in USD: on the whole beat under `run`, on each candidate under `dispatch`.
+      The most that may be spent, in USD: on the whole beat under `run`, on each candidate under `dispatch`,
+      on all jobs together under `fleet-plan`.
       Unset, `budget.cost_ceiling` of .servo/heartbeat.yml, or else 2.00.
   max-candidates:
     description: >-
@@ -103,7 +104,7 @@ outputs:
   artifact-id:
     description: The id of the uploaded artifact. Empty when none was uploaded.
   matrix:
-    description: Jobs to fan out, as JSON for `strategy.matrix`. Empty unless the mode plans some.
+    description: Under `fleet-plan`, the jobs, as JSON for `strategy.matrix`. Otherwise empty.
 
 runs:
   using: docker

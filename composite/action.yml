@@ -25,7 +25,8 @@ inputs:
     description: Under `fleet-plan`, the topic that puts a repository of `org` in the fleet.
   cost-ceiling:
     description: >-
-      The most that may be spent, in USD: on the whole beat under `run`, on each candidate under `dispatch`.
+      The most that may be spent, in USD: on the whole beat under `run`, on each candidate under `dispatch`,
+      on all jobs together under `fleet-plan`.
       Unset, `budget.cost_ceiling` of .servo/heartbeat.yml, or else 2.00.
   max-candidates:
     description: >-
@@ -109,7 +110,7 @@ outputs:
     description: The id of the uploaded artifact. Empty when none was uploaded.
     value: ${{ steps.save.outputs.artifact-id }}
   matrix:
-    description: Jobs to fan out, as JSON for `strategy.matrix`. Empty unless the mode plans some.
+    description: Under `fleet-plan`, the jobs, as JSON for `strategy.matrix`. Otherwise empty.
     value: ${{ steps[steps.first.outputs.claim-name && 'second' || 'first'].outputs.matrix }}
 
 # A `run` step gets no token for artifacts. So a beat that is about to pay stops, has its claim uploaded, and goes
