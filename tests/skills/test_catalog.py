@@ -18,6 +18,8 @@ PLAIN = "---\nname: odd\ndescription: Use when: café tests fail\n---\nBody\n"
         PLAIN.encode("cp1252"),
         "\n--- \ndescription: >-\n  Use when: café\n  tests fail\n---",
         "---\nname: odd\ndescription: Use when: café\n  tests fail\nmetadata:\n\tversion: 1\n---\n",
+        "---\ndescription:\n  Use when: café\n  tests fail\n---\n",
+        "---\ndescription:\n  Use when: café tests fail\n---\n",
         "---\nname: odd\nargument-hint: [file] [line]\ndescription: 'Use when: café tests fail'\n---\n",
     ],
 )
@@ -40,6 +42,7 @@ def test_a_list_is_read_in_each_of_its_spellings(shelf, written):
         ({FILE: "---\n- a list\n---\n"}, "not a mapping"),
         ({FILE: "---\ndescription: x\nplatforms: [linux\n---\n"}, "line 4 is not YAML"),
         ({FILE: "---\ndescription: x\na: " + "[" * 2000 + "]" * 2000 + "\n---\n"}, "nest"),
+        ({FILE: f'---\ndescription: x\na: "\\Uffffffff{"x" * 5000}"\n---\n'}, "not YAML"),
         ({FILE: b"\0\xff" * 50}, "no front matter"),
         ({FILE: PLAIN, ".claude/skills/odd/skill.manifest.yaml": "security: {"}, "not YAML"),
     ],
@@ -49,6 +52,17 @@ def test_a_broken_skill_is_reported_and_the_others_load(shelf, files, cause):
     [problem] = catalog.problems
     assert (problem.path, set(catalog.skills)) == ([*files][-1], set(DESCRIPTIONS))
     assert cause in problem.detail
+
+
+def test_an_emoji_escaped_as_in_json_is_read_in_long_front_matter(shelf):
+    shelf.write({FILE: f'---\ndescription: "Ship \\ud83d\\ude80"\nnotes: {"x" * 5000}\n---\n'})
+    assert shelf.catalog().skills["odd"].description == "Ship \N{ROCKET}"
+
+
+@pytest.mark.parametrize(("written", "is_safe"), [(True, True), (0, False), ("unknown", False)])
+def test_only_a_yes_declares_parallel_work_safe(shelf, written, is_safe):
+    shelf.add("migrations", manifest={"execution": {"parallel_safe": written}})
+    assert shelf.catalog().skills["migrations"].execution.parallel_safe is is_safe
 
 
 def test_every_root_is_searched_and_the_project_shadows_the_user(shelf):

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from servo_heartbeat.records.refusals import Refusal
 from servo_heartbeat.skills.scopes import scopes_named
@@ -104,3 +105,24 @@ def test_a_skill_with_a_link_out_of_the_repository_cannot_be_approved(shelf):
         shelf.approve("containers", "migrations")
     assert shelf.catalog().approvals == {}
     assert "migrations" not in shelf.approve().catalog().approvals
+
+
+@pytest.mark.parametrize(
+    "rights",
+    [
+        {"filesystem": "delete"},
+        {"filesystem": ["read", "delete"]},
+        {"files": {"delete": True, "upload": False}},
+        [{"name": "deletion", "optional": True}],
+        [{"name": "files", "type": "delete"}],
+    ],
+)
+def test_a_scope_counts_however_deep_it_is_declared(shelf, rights):
+    shelf.add("migrations", manifest={"security": {"permission_scope": rights}})
+    assert shelf.catalog().skills["migrations"].scopes == ("deletion",)
+
+
+def test_the_files_that_describe_a_skill_count_even_where_git_ignores_them(shelf):
+    shelf.tree = replace(shelf.tree, ignored=frozenset({str(shelf.path / FOLDER / "SKILL.md")}))
+    shelf.approve().add("migrations", MIGRATION)
+    assert reasons(shelf.route(MIGRATION)) == {"migrations": "changed_since_approval"}

@@ -44,14 +44,15 @@ def test_a_reroute_never_widens_the_scopes(shelf, play):
 def test_two_passes_without_progress_end_even_a_pin(shelf, play):
     supervisor = Supervisor(shelf.approve().router(), "", ["migrations"])
     rounds = []
-    for _ in range(3):
+    for unmet in (None, None, TRANSLATION, None):
         rounds.append(play(supervisor))
-        supervisor.adapt(None)
-    assert rounds == [["migrations"], ["migrations"], []]
+        supervisor.adapt(unmet)
+    assert rounds == [["migrations"], ["migrations"], [], []]
 
 
 def test_a_skill_that_changes_before_it_is_loaded_is_refused_with_those_that_need_it(shelf, play):
-    shelf.add("migrations", manifest={"requirements": {"dependencies": ["containers"]}})
+    shelf.add("migrations", manifest={"requirements": {"dependencies": ["changelog"]}})
+    shelf.add("changelog", manifest={"requirements": {"dependencies": ["containers"]}})
     supervisor = Supervisor(shelf.approve().router(), MIGRATION, ())
     shelf.write({".claude/skills/containers/new.sh": ""})
     assert play(supervisor) == []

@@ -46,7 +46,10 @@ class Catalog:
     def files(self, skill: Skill) -> Files:
         """Read anew on every call. Raises Malformed."""
         fence = _ANYWHERE if skill.name in self.personal else self._tree.top
-        return read_files(skill.folder, fence, self._tree.ignored)
+        ignored = self._tree.ignored
+        # Routing reads these whatever git does with them.
+        described_by = {str(skill.folder / name) for name in (SKILL_FILE, MANIFEST_FILE, POLICY_FILE)}
+        return read_files(skill.folder, fence, ignored - described_by if ignored & described_by else ignored)
 
     def _folders(self, root: Root) -> Iterator[tuple[str, str, _Entries]]:
         if not os.path.isdir(root.path):  # noqa: PTH112 (unlike Path.is_dir, it never raises)

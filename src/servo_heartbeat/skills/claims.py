@@ -43,20 +43,22 @@ class Claims(Struct, frozen=True):
 
 def claims_of(skill: Skill, extended: Iterable[str] = ()) -> Claims:
     sentences, disclaimed = _sorted_out(skill.description[:_LONGEST])
-    texts = (*sentences, ", ".join(skill.triggers)[:_LONGEST], *extended)
+    triggers, untriggered = _sorted_out(", ".join(skill.triggers)[:_LONGEST])
+    texts = (*sentences, *triggers, *extended)
     told = [list(terms(_unstuffed(text))) for text in texts]
     counts = Counter(chain.from_iterable(told))
     said = {term: _BY_REPEATS.get(count, _MOST) for term, count in counts.items()}
-    for term in set(told[0]):
+    for term in set(told[0]) if sentences else ():
         said[term] += _OPENING
     name = dict.fromkeys(terms(skill.name), 1.0)
-    return Claims(name, said, _phrases(disclaimed), _phrases(skill.negative_triggers))
+    return Claims(name, said, _phrases(disclaimed + untriggered), _phrases(skill.negative_triggers))
 
 
 def claimed_text(skill: Skill) -> str:
     """The same claims as prose, for a model to read."""
     sentences, _ = _sorted_out(skill.description[:_LONGEST])
-    return ". ".join([*map(_unstuffed, sentences), *skill.triggers])
+    triggers, _ = _sorted_out(", ".join(skill.triggers)[:_LONGEST])
+    return ". ".join(map(_unstuffed, (*sentences, *filter(None, triggers))))
 
 
 def extended_metadata(skill: Skill) -> list[str]:

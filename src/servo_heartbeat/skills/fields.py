@@ -12,14 +12,22 @@ _FAST_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _MOST_FOR_FAST_LOADER = 4096  # It recurses in C, where deep nesting is a crash and not an error.
 _LONGEST = 65_536
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_BARE_VALUE = re.compile(r"^([\w-]+):[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+_BARE_VALUE = re.compile(r"^([\w-]+):\n?[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 _INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
 _NUMBER = re.compile(r"(\d[\d_, ]{0,15})(?:\.0*)?")
-_NOTHING = ("", "~", "null", "none", "false", "no", "off")
+_NOTHING = ("", "~", "null", "none", "false", "no", "off", "0")
 
 
 class Malformed(Exception):
     """Its message says what is wrong with the file."""
+
+
+class _SlowLoader(yaml.BaseLoader):
+    def construct_scalar(self, node: yaml.ScalarNode) -> str:
+        """JSON escapes an emoji as two halves, and a half cannot be written anywhere."""
+        return (
+            str(super().construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        )
 
 
 class Fields:
@@ -31,6 +39,8 @@ class Fields:
     def text(self, path: str) -> str:
         if not (value := self._at(path)):
             return ""
+        if isinstance(value, dict):  # a sentence with a colon, on a line of its own
+            value = [f"{key}: {rest}" for key, rest in value.items() if isinstance(rest, str)]
         if isinstance(value, list):
             value = " ".join(item for item in value if isinstance(item, str))
         return " ".join(value.split()) if isinstance(value, str) and value not in ("~", "null") else ""
@@ -40,6 +50,19 @@ class Fields:
             return ()
         found = (item.strip(" \t'\"") for value in values for item in _items(value))
         return tuple(dict.fromkeys(item for item in found if item.lower() not in _NOTHING))
+
+    def within(self, *paths: str) -> Iterator[str]:
+        """Every text at any depth, and every key that is switched on."""
+        waiting, seen = list(filter(None, map(self._at, paths))), set()
+        while waiting:
+            if isinstance(value := waiting.pop(), str):
+                yield value
+            elif id(value) not in seen:  # Aliases can repeat a part without bound.
+                seen.add(id(value))
+                if isinstance(value, dict):
+                    waiting += [part for entry in value.items() if _is_on(entry[1]) for part in entry]
+                else:
+                    waiting += _as_list(value)
 
     def flag(self, path: str) -> bool | None:
         text = self.text(path).lower()
@@ -89,9 +112,11 @@ def parse(text: str, first_line: int = 1) -> Fields:
 
 def _load(text: str) -> object:
     try:
-        return yaml.load(text, _FAST_LOADER if len(text) <= _MOST_FOR_FAST_LOADER else yaml.BaseLoader)
+        return yaml.load(text, _FAST_LOADER if len(text) <= _MOST_FOR_FAST_LOADER else _SlowLoader)
     except RecursionError as error:
         raise Malformed("the YAML is nested too deeply") from error
+    except (ValueError, OverflowError) as error:
+        raise yaml.YAMLError("an escape names no character") from error
 
 
 def _mended(text: str) -> str:

@@ -40,7 +40,10 @@ _ORDER = re.compile(
     r"(?: (?:named|called))?(?::? [`'\"]?\w+(?:-\w+)+|: \S+| [`'\"]\w+)?|\bskills?\s*[:=]\s*\S+",
     re.IGNORECASE,
 )
-_MENTION = re.compile(r"(?:(?<!\S)[$/@])?\w[\w-]*")
+_MENTION = re.compile(r"""(?:(?<![^\s`'"(*])[$/@])?\w[\w-]*""")
+_INVOKED = re.compile(r"""\b(?:use|load|invoke|run|apply|activate) [`'"*]*(\w+(?:-\w+)+)""", re.IGNORECASE)
+_SENTENCE_START = re.compile(r"(?<=[.!?] )")
+_ON_SKILLS = re.compile(r"\bskills?\b", re.IGNORECASE)
 
 
 class Intent(Struct, frozen=True):
@@ -59,7 +62,7 @@ def intent_of(text: str, handles: Collection[str]) -> Intent:
     counts: dict[str, float] = defaultdict(float)
     prose, words = [], 0
     for line, is_code in _telling_lines(_COMMENT.sub(" ", text.encode(errors="replace").decode())):
-        told = _MENTION.sub(lambda it: "," if it[0].lower() in handles else it[0], _ORDER.sub(",", line))
+        told = "".join(_without_names(sentence, handles) for sentence in _SENTENCE_START.split(line))
         prose += [] if is_code else told.split()
         for term in terms(told):
             counts[term] += (_CODE if is_code else 1) * (1 + _OPENING_WORDS / (_OPENING_WORDS + words))
@@ -67,6 +70,19 @@ def intent_of(text: str, handles: Collection[str]) -> Intent:
     return Intent(
         " ".join(prose), {term: math.log1p(min(count, _MOST_REPEATS)) for term, count in counts.items()}
     )
+
+
+def _without_names(sentence: str, handles: Collection[str]) -> str:
+    """In a sentence that speaks of skills, even a plain word names one, as if it were written $word."""
+    sigils = ("", "$") if _ON_SKILLS.search(sentence) else ("",)
+
+    def unnamed(mention: re.Match[str]) -> str:
+        word = mention[0].lower().strip("_-")
+        return "," if any(sigil + word in handles for sigil in sigils) else mention[0]
+
+    sentence = _ORDER.sub(",", sentence)
+    sentence = _INVOKED.sub(lambda it: "," if f"${it[1].lower()}" in handles else it[0], sentence)
+    return _MENTION.sub(unnamed, sentence)
 
 
 def _telling_lines(text: str) -> Iterator[tuple[str, bool]]:

@@ -13,7 +13,8 @@ _SPELLINGS = {
     "publication": r"publi[cs]\w+|deploy\w*|releas\w+|push\w*|upload\w*",
     "purchases": r"purchas\w+|pay\w*|buy\w*|billing|spend\w*",
 }
-_HARMLESS = re.compile(r"(?:(?:reads?|only|readonly|none|local|files?|filesystem|fs|repo\w*|workspace) ?)+")
+_HARMLESS = re.compile(r"reads?|only|readonly|none|local|files?|filesystem|fs|repo\w*|workspace")
+_WORD = re.compile(r"[^\W_]+")
 _OF_TOOLS = {"webfetch": "network", "websearch": "network", "write": "writes", "edit": "writes"}
 
 
@@ -21,10 +22,15 @@ def scopes_named(names: Iterable[str]) -> tuple[str, ...]:
     """A right that is not known stays under its own name, so that it is not allowed by default."""
     scopes = set()
     for name in names:
-        words = re.findall(r"[^\W_]+", name.lower())
-        known = {it for it, pattern in _SPELLINGS.items() if any(re.fullmatch(pattern, w) for w in words)}
-        scopes |= known if known or _HARMLESS.fullmatch(" ".join(words)) else {name.lower()}
+        words = _WORD.findall(name.lower())
+        known, is_harmless = known_scopes([name]), words and all(map(_HARMLESS.fullmatch, words))
+        scopes |= known if known or is_harmless else {name.lower()}
     return tuple(sorted(scopes))
+
+
+def known_scopes(texts: Iterable[str]) -> set[str]:
+    words = {word for text in texts for word in _WORD.findall(text.lower())}
+    return {scope for word in words for scope, pattern in _SPELLINGS.items() if re.fullmatch(pattern, word)}
 
 
 def scopes_of_tools(allowed_tools: Iterable[str]) -> list[str]:

@@ -34,7 +34,12 @@ class Scorer:
     ) -> None:
         self.skills, self.history, self.meaning = skills, history, meaning
         self._claims = {name: claims_of(skill) for name, skill in skills.items()}
-        self._handles = {handle for skill in skills.values() for handle in _handles(skill)}
+        self._handles = {
+            handle
+            for skill in skills.values()
+            for name in {skill.name, skill.id, skill.folder.name}
+            for handle in _handles(name.lower(), skill.description)
+        }
 
     def scores(self, task: str, absent: Collection[str]) -> "Scores":
         present = {name: claims for name, claims in self._claims.items() if name not in absent}
@@ -91,8 +96,7 @@ class Scores:
         return Candidate(name, round(fit * factor, 4), round(fit, 4))
 
 
-def _handles(skill: Skill) -> list[str]:
+def _handles(name: str, description: str) -> list[str]:
     """A plain word, or one that the description itself uses (pre-commit), is a topic and not only a name."""
-    name = skill.name.lower()
-    is_topic = not re.search("[-_]", name) or name in skill.description.lower()
+    is_topic = not re.search("[-_]", name) or name in description.lower()
     return [f"{sigil}{name}" for sigil in ("$", "/", "@", *([] if is_topic else [""]))]

@@ -6,14 +6,16 @@ from msgspec import Struct
 
 from servo_heartbeat.records.routing import Port
 from servo_heartbeat.skills.fields import Fields, Malformed
-from servo_heartbeat.skills.scopes import scopes_named, scopes_of_tools
+from servo_heartbeat.skills.scopes import known_scopes, scopes_named, scopes_of_tools
 
 SKILL_FILE = "SKILL.md"
 MANIFEST_FILE = "skill.manifest.yaml"
 POLICY_FILE = "agents/openai.yaml"
 
 _LONGEST_NAME = 128
-_IDEMPOTENT = ("true", "yes", "idempotent", "safe")
+_RIGHTS = ("security.permission_scope", "interface.side_effects")
+_SAFE = ("true", "yes", "on", "1", "safe")
+_IDEMPOTENT = (*_SAFE, "idempotent")
 _DISTRUST = ("untrusted", "unverified", "quarantined", "blocked", "disabled", "revoked")
 
 
@@ -63,7 +65,7 @@ def describe(folder: Path, path: str, size: int, front: Fields, manifest: Fields
         raise Malformed("there is no description")
     if len(name) > _LONGEST_NAME:
         raise Malformed(f"the name is over {_LONGEST_NAME} characters")
-    rights = manifest.items("security.permission_scope", "interface.side_effects")
+    rights = (*manifest.items(*_RIGHTS), *known_scopes(manifest.within(*_RIGHTS)))
     return Skill(
         name=name,
         id=manifest.text("identity.id") or name,
@@ -121,6 +123,6 @@ def _execution(manifest: Fields, size: int) -> Execution:
         tokens=max(manifest.number("execution.estimated_tokens") or 0, size // 4),
         timeout_ms=manifest.number("execution.timeout_ms"),
         max_retries=retries,
-        parallel_safe=bool(manifest.flag("execution.parallel_safe")),
+        parallel_safe=manifest.text("execution.parallel_safe").lower() in _SAFE,
         success_conditions=manifest.items("evaluation.success_conditions", "evaluation.validators"),
     )

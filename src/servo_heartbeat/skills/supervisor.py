@@ -58,11 +58,13 @@ class Supervisor:
 
     def adapt(self, unmet: str | None) -> None:
         """After a failed round. `unmet` is what the proof still wants, or None if nothing changed."""
+        if self._idle >= _PASSES_WITHOUT_PROGRESS:
+            return
         self._idle = 0 if unmet else self._idle + 1
         if unmet and len(self.routes) <= _MOST_REROUTES:
             bounds = Bounds(
                 most=min(MOST_PER_DECISION, _MOST_PER_ATTEMPT - len(self._chosen)),
-                absent=self.refused.keys() - self._rounds.keys(),
+                absent={node.name for node in self._chosen} - self._rounds.keys(),
                 used=[self._catalog.skills[node.name] for node in self.used],
                 scopes={scope for node in self._chosen for scope in node.scopes},
             )
@@ -95,9 +97,13 @@ class Supervisor:
         return [node for route in self.routes for node in route.selected]
 
     def _is_due(self, node: Node) -> bool:
-        if self._idle >= _PASSES_WITHOUT_PROGRESS or self.refused.keys() & {node.name, *node.after}:
+        if self._idle >= _PASSES_WITHOUT_PROGRESS or self._is_withheld(node):
             return False
         return node.max_retries is None or len(self._rounds.get(node.name, ())) <= node.max_retries
+
+    def _is_withheld(self, node: Node) -> bool:
+        earlier = (it for it in self._chosen if it.name in node.after)
+        return node.name in self.refused or any(map(self._is_withheld, earlier))
 
     def _end_state(self, attempt: Attempt) -> EndState:
         if attempt.reason is Ending.PROVEN:
