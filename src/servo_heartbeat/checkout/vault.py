@@ -13,6 +13,11 @@ from servo_heartbeat.system.git import AUTHOR, Git, nul_separated
 from servo_heartbeat.system.process import ToolError
 
 _SCRATCH_REF = "refs/heartbeat/patch"
+# The vault is thrown away, so its packs need neither unpacking nor syncing.
+_IMPORT = (
+    *("-c", "fastimport.unpackLimit=0", "-c", "core.fsync=none"),
+    *("fast-import", "--quiet", "--force", "--date-format=now"),
+)
 
 
 class Entry(Struct, frozen=True):
@@ -54,7 +59,7 @@ class Vault:
         return self._git.run("cat-file", "blob", object_id)
 
     def commit(self, patch: Patch, message: str = "") -> str:
-        stream = [f"commit {_SCRATCH_REF}\ncommitter {AUTHOR} now\n".encode(), _data(message.encode())]
+        stream = [f"commit {_SCRATCH_REF}\nmark :1\ncommitter {AUTHOR} now\n".encode(), _data(message.encode())]
         stream.append(f"from {self._base}\n".encode())
         for change in sorted(patch, key=lambda it: it.after is not None):  # A file may replace a folder.
             if change.after is None:
@@ -62,8 +67,8 @@ class Vault:
             else:
                 header = f"M {change.after.mode} inline {_quoted(change.path)}\n"
                 stream += [header.encode(), _data(change.after.content)]
-        self._git.run("fast-import", "--quiet", "--force", "--date-format=now", stdin=b"".join(stream))
-        return self._git.text("rev-parse", _SCRATCH_REF)
+        stream.append(b"\nget-mark :1\n")
+        return self._git.text(*_IMPORT, stdin=b"".join(stream))
 
     def diff(self, commit: str) -> bytes:
         return self._git.run("-c", "core.quotePath=false", "diff-tree", "-p", "--binary", self._base, commit)

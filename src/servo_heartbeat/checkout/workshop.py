@@ -35,7 +35,8 @@ _SETUP_SECONDS = 1800
 # Committed, as it would be in CI: an oracle may check that the tree is clean. Setup's edits give way.
 _APPLY = """
 cd "$1" && shift && git checkout-index --force --index -- "$@" && git apply --index --whitespace=nowarn &&
-git -c core.hooksPath=/dev/null -c user.name=heartbeat -c user.email=heartbeat@localhost commit -qm Patch
+exec git -c core.hooksPath=/dev/null -c maintenance.auto=false -c gc.auto=0 \\
+  -c user.name=heartbeat -c user.email=heartbeat@localhost commit -qm Patch
 """
 
 
