@@ -47,7 +47,7 @@ def agent(patient: Patient) -> Remark:
     settings, environment = patient.config.agent, patient.environment
     if not (chosen := choose_agent(settings, environment)):
         mend = None if settings.kind is AgentKind.NONE else "Set a key, or `agent.command` in the config."
-        return Remark("There is none, so findings are only listed.", mend)
+        return Remark("There is none, so findings that no free fixer mends are only listed.", mend)
     if not chosen.is_metered:
         return _command(patient)
     if (variable := _KEY_OF[chosen.name]) not in _keys_in(environment):
