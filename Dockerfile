@@ -1,10 +1,11 @@
 FROM python:3.13-slim
 
+# Perl's libraries come with git, and serve only `git svn`, `git send-email` and their like.
 # `agent` must own nothing that lasts: its uid is unlike a host user's, and /tmp is swept after each child.
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends bash ca-certificates git make \
  && apt-get clean \
- && rm -rf /var/lib/apt/lists/* \
+ && rm -rf /var/lib/apt/lists/* /usr/share/perl /usr/lib/*/perl /usr/lib/*/libperl.so* \
  && useradd --uid 58231 --home-dir /tmp --no-create-home --no-log-init --shell /bin/bash agent \
  && install -d -m 755 /var/cache/heartbeat \
  && install -d -m 711 /var/lib/heartbeat

@@ -138,7 +138,7 @@ def candidate(folder):
 
 
 def image(_):
-    size = podman("image", "inspect", "--format={{.Size}}", build_image().tag)
+    size = podman("image", "inspect", "--format={{.Size}}", build_image().tag).stdout
     print(f"the image: {int(size) / 1e6:.0f} MB")
 
 

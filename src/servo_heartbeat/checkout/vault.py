@@ -59,7 +59,10 @@ class Vault:
         return self._git.run("cat-file", "blob", object_id)
 
     def commit(self, patch: Patch, message: str = "") -> str:
-        stream = [f"commit {_SCRATCH_REF}\nmark :1\ncommitter {AUTHOR} now\n".encode(), _data(message.encode())]
+        stream = [
+            f"commit {_SCRATCH_REF}\nmark :1\ncommitter {AUTHOR} now\n".encode(),
+            _data(message.encode()),
+        ]
         stream.append(f"from {self._base}\n".encode())
         for change in sorted(patch, key=lambda it: it.after is not None):  # A file may replace a folder.
             if change.after is None:

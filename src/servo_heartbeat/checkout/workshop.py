@@ -5,10 +5,11 @@ Each room in turn stands at the same path, because installers write that path in
 
 import logging
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 
 from msgspec import Struct
@@ -26,7 +27,7 @@ from servo_heartbeat.system.files import check_free_space, remove_tree, write_at
 from servo_heartbeat.system.process import Finished, ToolError, copy_tree
 from servo_heartbeat.system.sandbox.choice import open_sandbox
 from servo_heartbeat.system.sandbox.variables import child_variables
-from servo_heartbeat.system.scratch import SCRATCH_PREFIX, scratch_folder
+from servo_heartbeat.system.scratch import scratch_folder
 from servo_heartbeat.system.signals import Interrupted
 
 log = logging.getLogger(__name__)
@@ -66,6 +67,7 @@ class Workshop(ExitStack):
         super().__init__()
         self.base, self._extra = base, extra
         self._config, self._environment, self._report = config, environment, report
+        self._cleaner, self._used = ThreadPoolExecutor(1), count()
 
     @property
     def vault(self) -> Vault:
@@ -79,7 +81,7 @@ class Workshop(ExitStack):
             if room.folder.exists():
                 room.folder.chmod(0o700)  # Its occupant may have locked it.
                 tidy.callback(room.folder.rename(store / "waiting").rename, room.folder)
-            tidy.callback(self._remove, room.folder)
+            tidy.callback(self._clear, room, store)
             copy_tree(store / "template", room.folder)
             if patch:
                 self._apply(patch, room)
@@ -132,13 +134,18 @@ class Workshop(ExitStack):
         made = (path for path in before.touched() if not dependencies.is_manifest(path))
         return any(made) or dependencies.holds_installed_copy(room)
 
-    def _remove(self, folder: Path) -> None:
+    def _clear(self, room: Room, store: Path) -> None:
+        """The next room need not wait while this one is deleted."""
+        with suppress(FileNotFoundError):
+            room.folder.chmod(0o700)  # Its occupant may have locked it.
+            self._cleaner.submit(remove_tree, room.folder.rename(store / f"used-{next(self._used)}"))
+
+    def _remove(self, scratch: Path) -> None:
         """A cancelled job has seconds to save its state, and a large node_modules takes them all."""
-        if self._environment.runner and isinstance(sys.exception(), Interrupted):
-            with suppress(OSError):
-                folder.rename(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=folder.parent))
-        else:
-            remove_tree(folder)
+        is_cancelled = bool(self._environment.runner) and isinstance(sys.exception(), Interrupted)
+        self._cleaner.shutdown(wait=not is_cancelled)
+        if not is_cancelled:
+            remove_tree(scratch)
 
     def _empty_room(self) -> tuple[Room, Path]:
         scratch = self.enter_context(scratch_folder())
