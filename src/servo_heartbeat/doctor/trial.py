@@ -9,7 +9,7 @@ from servo_heartbeat.doctor.workspace import blank_report
 from servo_heartbeat.oracle.contract import ORACLE, check_oracle, check_runnable, oracle_of
 from servo_heartbeat.proof.judge import Judge
 from servo_heartbeat.records.refusals import Reason, Refusal
-from servo_heartbeat.records.verdicts import OracleStatus, Verdict
+from servo_heartbeat.records.verdicts import CaseResult, OracleStatus, Verdict
 from servo_heartbeat.render.words import counted
 from servo_heartbeat.system.files import decode
 
@@ -53,7 +53,7 @@ def _about(verdict: Verdict) -> Remark:
         mend = f"Mend {ORACLE}, or install what it needs with `setup` in .servo/heartbeat.yml."
         return Remark("the oracle could not judge the base.", mend)
     tests = (
-        counted(len(verdict.tests), "test")
+        counted(sum(it is not CaseResult.UNLOADED for it in verdict.tests.values()), "test")
         if verdict.tests
         else "no tests by name, so only its exit code and closing count are checked"
     )
