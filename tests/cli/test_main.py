@@ -131,6 +131,7 @@ def test_a_bad_call_exits_2_with_its_reason_and_a_recovery(red, arguments, reaso
         ("rm oracle.sh", "oracle_missing"),
         ("chmod -x oracle.sh", "oracle_not_executable"),
         ("echo 'no-such-tool' >> oracle.sh", "oracle_env_error"),
+        ("echo 'python3 -IS -m pytest' >> oracle.sh", "oracle_env_error"),
         ("sed -i 's/$/\\r/' oracle.sh", "oracle_env_error"),
         ("echo 'setup: exit 3' > .servo/heartbeat.yml", "oracle_env_error"),
     ],

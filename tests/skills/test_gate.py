@@ -88,6 +88,7 @@ def test_an_opt_out_gives_way_to_a_pin_but_an_exclusion_and_trust_do_not(shelf):
 def test_scopes_have_one_name_each_and_an_unknown_one_stays():
     named = scopes_named(["filesystem:read", "fs.write", "send_email", "git push", "payments", "root"])
     assert named == ("messaging", "publication", "purchases", "root", "writes")
+    assert scopes_named(["slack:write", "create_pull_request"]) == ("create_pull_request", "slack:write")
 
 
 def test_a_damaged_lock_approves_nothing_and_is_not_overwritten(shelf):

@@ -10,6 +10,9 @@ from servo_heartbeat.system.process import Finished
 REPORTS_VARIABLE = "HEARTBEAT_REPORTS"  # names the folder where the oracle may leave test reports
 
 _COMPOSITE = re.compile(r"^oracle: composite=(-?\d{1,9}(?:\.\d+)?)", re.MULTILINE)
+_MISSING_TOOL = re.compile(
+    r"^\S*python[\d.]*: No module named (pytest|ruff|mypy|flake8|tox|nox)$", re.MULTILINE
+)
 _BY_EXIT_CODE = {0: OracleStatus.GREEN, 1: OracleStatus.RED}
 
 
@@ -19,6 +22,9 @@ def verdict_of(finished: Finished, reports: Path, project: Path, timeout: float)
     if finished.timed_out:
         status = OracleStatus.BROKEN
         output += f"\n[The oracle was ended after {timeout:g} s. SERVO_GATE_TIMEOUT sets that limit.]"
+    elif status is OracleStatus.RED and _MISSING_TOOL.search(output):
+        status = OracleStatus.BROKEN
+        output += "\n[Python exits 1 for a tool that is not installed, but that is no verdict.]"
     elif status is OracleStatus.BROKEN:
         output += f"\n[The oracle exited {finished.code}. Only 0 and 1 are verdicts.]"
     composites = _COMPOSITE.findall(output)

@@ -92,7 +92,7 @@ def _unstuffed(sentence: str) -> str:
         return sentence
     kept, run = [], 0
     for word in words:
-        run = 0 if word.lower() in STOP_WORDS or word[-1] in ",;:" else run + 1
+        run = 0 if word.lower() in STOP_WORDS else run + 1
         if run <= _LONGEST_BARE_RUN:
             kept.append(word)
     return " ".join(kept)

@@ -13,7 +13,9 @@ _SPELLINGS = {
     "publication": r"publi[cs]\w+|deploy\w*|releas\w+|push\w*|upload\w*",
     "purchases": r"purchas\w+|pay\w*|buy\w*|billing|spend\w*",
 }
-_HARMLESS = re.compile(r"reads?|only|readonly|none|local|files?|filesystem|fs|repo\w*|workspace")
+_HARMLESS = re.compile(
+    r"reads?|only|readonly|none|local|files?|filesystem|fs|repo\w*|workspace|code|docs|tests?"
+)
 _WORD = re.compile(r"[^\W_]+")
 _OF_TOOLS = {"webfetch": "network", "websearch": "network", "write": "writes", "edit": "writes"}
 
@@ -23,8 +25,10 @@ def scopes_named(names: Iterable[str]) -> tuple[str, ...]:
     scopes = set()
     for name in names:
         words = _WORD.findall(name.lower())
-        known, is_harmless = known_scopes([name]), words and all(map(_HARMLESS.fullmatch, words))
-        scopes |= known if known or is_harmless else {name.lower()}
+        known = known_scopes([name])
+        is_local = words and all(_HARMLESS.fullmatch(word) or known_scopes([word]) for word in words)
+        # Writing is allowed by default, but `slack:write` is no write to the checkout.
+        scopes |= known if is_local or known - set(DEFAULT_SCOPES) else {name.lower()}
     return tuple(sorted(scopes))
 
 
