@@ -48,7 +48,7 @@ cases:
       platform linux -- Python 3.12.1, pytest-8.0.0, pluggy-1.4.0
       collected 14 items
       ______ ERROR at setup of test_checkout ______
-      file /work/tests/test_cart.py, line 12
+      file /srv/tests/test_cart.py, line 12
         def test_checkout(basket):
       E       fixture 'basket' not found
       >       available fixtures: cache, capsys, monkeypatch, tmp_path
@@ -121,7 +121,7 @@ cases:
     text: |
       ERROR: test_expiry (tests.test_session.Expiry.test_expiry)
       Traceback (most recent call last):
-        File "/work/app/session.py", line 30, in is_expired
+        File "/srv/app/session.py", line 30, in is_expired
           return self.ends < datetime.now(UTC)
       TypeError: can't compare offset-naive and offset-aware datetimes
       FAILED (errors=1)

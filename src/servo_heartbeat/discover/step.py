@@ -43,9 +43,7 @@ def discover(
         readings, discovery = [*_skipped(_NOT_ON_GITHUB), read_commits(inbox.folder.target)], Discovery()
         _take_in(readings, inbox, environment.secrets, report)
     if config.watchers or any(finding.evidence.watcher for finding in inbox.findings.values()):
-        from servo_heartbeat.discover.watchers import (
-            run_watchers,
-        )  # Without watchers, a beat need not load it.
+        from servo_heartbeat.discover.watchers import run_watchers  # Most beats have none.
 
         run_watchers(inbox, site, discovery.default_branch, config, report)
     return heed_pull_requests(inbox, github, config.publish, discovery, report) if github else discovery

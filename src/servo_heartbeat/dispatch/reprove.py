@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from servo_heartbeat.dispatch.attempt import shared
 from servo_heartbeat.dispatch.baseline import verdict_on_base
@@ -78,10 +78,9 @@ class _Reproof:
         elif (judgement := judge_for(candidate, patch, bench, self._shift)).is_proven:
             self._reopen(candidate.findings, "It mends only others of its rule.")
             self._keep(candidate.narrowed_to(judgement.fixed), patch, judgement.explanation)
-        elif judgement.verdict.status is OracleStatus.BROKEN:
-            verdict_on_base(bench.judge, self._shift)  # It refuses if the fault is the environment's.
-            self._discard(candidate, judgement.explanation)
         else:
+            if judgement.verdict.status is OracleStatus.BROKEN:
+                verdict_on_base(bench.judge, self._shift)  # It refuses if the fault is the environment's.
             self._discard(candidate, judgement.explanation)
 
     def _keep(self, candidate: Candidate, patch: Patch, explanation: str) -> None:
@@ -89,11 +88,15 @@ class _Reproof:
         kept = keep(lead, patch, Ending.PROVEN, self._bench, self._shift)
         self._move(candidate, reason=Ending.PROVEN, explanation=explanation, patch=kept.patch)
         if record:
-            record = replace(
-                record, finding_id=lead.finding_id, title=lead.title, findings=len(candidate.findings)
+            moved = replace(
+                record,
+                finding_id=lead.finding_id,
+                title=lead.title,
+                findings=len(candidate.findings),
+                base_commit=self._bench.commit,
+                **asdict(kept),
             )
-            record = replace(record, patch=kept.patch, worktree=kept.worktree, branch=kept.branch)
-            self._folder.save(attempt_name(lead.finding_id), replace(record, base_commit=self._bench.commit))
+            self._folder.save(attempt_name(lead.finding_id), moved)
 
     def _move(self, candidate: Candidate, **changes: object) -> None:
         outcome = replace(self._outcome, base_commit=self._bench.commit, **changes)
