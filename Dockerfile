@@ -11,10 +11,13 @@ RUN apt-get update \
  && install -d -m 711 /var/lib/heartbeat
 
 # Heartbeat has an environment of its own, off PATH, so that a project's python3 is a clean one.
+# Large packages that a beat seldom loads go without their bytecode.
 COPY requirements.lock /usr/src/heartbeat/
 RUN python3 -m venv /opt/heartbeat \
  && /opt/heartbeat/bin/pip install --no-cache-dir --require-hashes --only-binary :all: \
-      --requirement /usr/src/heartbeat/requirements.lock
+      --requirement /usr/src/heartbeat/requirements.lock \
+ && find /opt/heartbeat/lib/*/site-packages/pip /opt/heartbeat/lib/*/site-packages/setuptools \
+      /opt/heartbeat/lib/*/site-packages/pygments -name __pycache__ -prune -exec rm -r {} +
 
 # Children run as `agent`, who can enter its own folder in TMPDIR but cannot list the others.
 ENV HEARTBEAT_SANDBOX_USER=agent \
@@ -28,7 +31,8 @@ ENTRYPOINT ["heartbeat-action"]
 # With -u, a mask reaches the runner before any line that needs it.
 COPY pyproject.toml README.md LICENSE /usr/src/heartbeat/
 COPY src /usr/src/heartbeat/src
-RUN /opt/heartbeat/bin/pip install --no-cache-dir --no-index --no-deps --no-build-isolation /usr/src/heartbeat \
+RUN PYTHONDONTWRITEBYTECODE=1 \
+      /opt/heartbeat/bin/pip install --no-cache-dir --no-index --no-deps --no-build-isolation /usr/src/heartbeat \
  && rm -r /usr/src/heartbeat \
  && sed -i '1s/$/ -Iu/' /opt/heartbeat/bin/heartbeat /opt/heartbeat/bin/heartbeat-action \
  && ln -s /opt/heartbeat/bin/heartbeat /opt/heartbeat/bin/heartbeat-action /usr/local/bin/

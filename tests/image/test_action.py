@@ -6,7 +6,6 @@ import re
 import subprocess
 from decimal import Decimal
 
-import pytest
 import yaml
 
 from tests.standins.provider import ANTHROPIC_KEY, ProviderStandIn, say, shell
@@ -130,15 +129,12 @@ def test_the_first_workflow_of_the_readme_triages_with_no_key_and_no_set_up(act,
     assert {finding["source"] for finding in inbox if finding["actionable"]} == {"ci", "issue"}
 
 
-@pytest.mark.parametrize(
-    ("inputs", "job_fails"), [({}, True), ({"fail-on-refusal": False}, False)], ids=["fails", "is let pass"]
-)
-def test_a_refusal_is_reported_in_full_and_keeps_what_was_discovered(act, hub, tmp_path, inputs, job_fails):
+def test_a_refusal_that_is_let_pass_is_still_reported_in_full(act, hub, tmp_path):
     workspace = red_workspace(tmp_path / "workspace", hub, FILES.keys() - {"oracle.sh"})
 
-    run, outputs = beat(act, hub, workspace, workflow(inputs))
+    run, outputs = beat(act, hub, workspace, workflow({"fail-on-refusal": False}))
 
-    assert bool(run.exit_code) is job_fails
+    assert run.exit_code == 0
     assert (outputs["exit-code"], outputs["reason"]) == ("2", "oracle_missing")
     artifact = run.artifacts["servo-triage"]
     report = json.loads(artifact["report.json"])

@@ -14,9 +14,10 @@ import os
 import re
 import site
 import venv
-from importlib import metadata, util
+from importlib import util
 from pathlib import Path
 
+ENTRY_POINT = re.compile(r"^\s*([\w.+-]+)\s*=\s*([\w.]+)\s*:\s*([\w.]+)", re.MULTILINE)
 SCRIPT = "#!{python}\nimport sys\nfrom {module} import {root}\nsys.exit({function}())\n"
 
 
@@ -26,21 +27,19 @@ def main(folder: Path, imports: Path, workspace: str, checkout: str, *flags: str
     venv.create(folder, symlinks=True, with_pip="--pip" in flags and not util.find_spec("pip"))
     lines = "".join(f"import site; site.addsitedir({str(it)!r})\n" for it in sites)
     (next(folder.glob("lib/*/site-packages")) / "zz_outside.pth").write_text(lines)
-    write_scripts(folder / "bin")
+    write_scripts(sites, folder / "bin")
     print(os.pathsep.join([str(imports), *turn_editables(sites, imports, workspace, checkout)]))
 
 
-def write_scripts(folder: Path) -> None:
+def write_scripts(sites: "list[Path]", folder: Path) -> None:
     """The `pytest` outside would start the Python outside, which cannot see what `setup` installs."""
-    for distribution in metadata.distributions():
-        for entry in distribution.entry_points:
-            script = folder / entry.name
-            if entry.group == "console_scripts" and ":" in entry.value and not script.exists():
-                module, function = (part.strip() for part in entry.value.split("[")[0].split(":"))
-                root = function.split(".")[0]
-                script.write_text(
-                    SCRIPT.format(python=folder / "python", module=module, root=root, function=function)
-                )
+    # Read by hand, as importing importlib.metadata takes longer than all the rest of this.
+    for file in (file for it in sites for file in it.glob("*-info/entry_points.txt")):
+        section = file.read_text(errors="replace").partition("[console_scripts]")[2].partition("\n[")[0]
+        for name, module, function in ENTRY_POINT.findall(section):
+            if not (script := folder / name).exists():
+                python, root = folder / "python", function.split(".")[0]
+                script.write_text(SCRIPT.format(python=python, module=module, root=root, function=function))
                 script.chmod(0o755)
 
 
