@@ -12,7 +12,7 @@ from servo_heartbeat.dispatch.judging import judge_for
 from servo_heartbeat.dispatch.keep import keep
 from servo_heartbeat.dispatch.shift import Bench, Shift
 from servo_heartbeat.inbox.folder import attempt_name, patch_name
-from servo_heartbeat.records.findings import MERGED, Finding, Outcome, Source, Status
+from servo_heartbeat.records.findings import MERGED, RED_BASE_SOURCES, Finding, Outcome, Source, Status
 from servo_heartbeat.records.lifecycle import retried
 from servo_heartbeat.records.patches import Patch
 from servo_heartbeat.records.report import Attempt, Ending
@@ -21,7 +21,6 @@ from servo_heartbeat.records.verdicts import OracleStatus
 log = logging.getLogger(__name__)
 
 _STALE = "stale"
-_OF_RED_BASE = (Source.CI, Source.ORACLE)
 
 
 def reprove(bench: Bench, shift: Shift) -> None:
@@ -32,7 +31,7 @@ def reprove(bench: Bench, shift: Shift) -> None:
 
 
 def _is_due(lead: Finding, outcome: Outcome, bench: Bench) -> bool:
-    if lead.source not in _OF_RED_BASE and (outcome.reason == MERGED or not bench.before.is_green):
+    if lead.source not in RED_BASE_SOURCES and (outcome.reason == MERGED or not bench.before.is_green):
         return False
     has_changed = outcome.base_commit != bench.commit or lead.status is Status.OPEN
     return has_changed and bench.workshop.base.supersedes(outcome.base_commit)
@@ -42,7 +41,10 @@ def _may_still_prove(finding: Finding) -> bool:
     """One more red job is new evidence, but the patch that turned the oracle green may well still do so."""
     was_proven = finding.outcome is not None and finding.outcome.reason == Ending.PROVEN
     is_reopened = (
-        finding.is_candidate and finding.source in _OF_RED_BASE and was_proven and finding.paid_attempts > 0
+        finding.is_candidate
+        and finding.source in RED_BASE_SOURCES
+        and was_proven
+        and finding.paid_attempts > 0
     )
     return finding.status is Status.PASSED or is_reopened
 
@@ -73,7 +75,7 @@ class _Reproof:
             self._move(candidate, reason=MERGED, explanation="The base has this patch.")
         elif not patch:
             self._discard(candidate, "It no longer applies.")
-        elif bench.before.is_green and candidate.lead.source in _OF_RED_BASE:
+        elif bench.before.is_green and candidate.lead.source in RED_BASE_SOURCES:
             self._discard(candidate, "The oracle is green without it.")
         elif (judgement := judge_for(candidate, patch, bench, self._shift)).is_proven:
             self._reopen(candidate.findings, "It mends only others of its rule.")

@@ -11,7 +11,7 @@ from servo_heartbeat.dispatch.prompt import Brief
 from servo_heartbeat.dispatch.shift import Bench, Shift
 from servo_heartbeat.inbox.folder import SKILL_HISTORY, trace_name
 from servo_heartbeat.proof.judge import Judgement
-from servo_heartbeat.records.findings import Source
+from servo_heartbeat.records.findings import RED_BASE_SOURCES
 from servo_heartbeat.records.report import Attempt, SkillUse
 from servo_heartbeat.records.routing import Handout, Record
 from servo_heartbeat.render.escape import one_line
@@ -112,6 +112,6 @@ class Skills:
 
 def _task(brief: Brief) -> str:
     lead = brief.candidate.lead
-    title = "" if lead.source in (Source.CI, Source.ORACLE) else lead.title  # Those are heartbeat's words.
+    title = "" if lead.source in RED_BASE_SOURCES else lead.title  # Those are heartbeat's words.
     failure = "" if brief.before.is_green else brief.before.output
     return "\n".join([title, failure, *(exhibit.text for exhibit in brief.exhibits)])

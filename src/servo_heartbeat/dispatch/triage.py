@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from servo_heartbeat.github.logs import failing_tests
 from servo_heartbeat.records.findings import (
     MAX_PAID_ATTEMPTS,
+    RED_BASE_SOURCES,
     Discovery,
     Evidence,
     Finding,
@@ -121,7 +122,7 @@ def of_red_base(findings: Iterable[Finding]) -> list[Finding]:
     return [
         finding
         for finding in findings
-        if finding.source in (Source.CI, Source.ORACLE)
+        if finding.source in RED_BASE_SOURCES
         and finding.status is not Status.RESOLVED
         and (finding.actionable or is_held(finding))
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from servo_heartbeat.publish.saved import Saved
-from servo_heartbeat.records.findings import Finding, Source, Status, digest
+from servo_heartbeat.records.findings import RED_BASE_SOURCES, Finding, Source, Status, digest
 from servo_heartbeat.records.markers import EscalationMarker, Trouble
 from servo_heartbeat.records.refusals import Reason
 from servo_heartbeat.records.report import Report
@@ -21,7 +21,7 @@ def conditions(saved: Saved, may_name: Callable[[Finding], bool]) -> list[Condit
             found.append(_alert(finding))
         elif finding.status is Status.QUARANTINED and not (finding.outcome and finding.outcome.lead):
             found.append(_quarantine(finding, is_named=may_name(finding)))
-        elif finding.status is Status.TRIED and finding.source in (Source.CI, Source.ORACLE):
+        elif finding.status is Status.TRIED and finding.source in RED_BASE_SOURCES:
             found.append(_red_base(finding))
     return list({condition.key: condition for condition in found}.values())
 

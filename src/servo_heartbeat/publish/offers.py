@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from servo_heartbeat.publish.desk import Unpublishable
 from servo_heartbeat.publish.saved import Saved, is_stamp
-from servo_heartbeat.records.findings import MERGED, Finding, Hold, Proposal, Source, Status
+from servo_heartbeat.records.findings import MERGED, RED_BASE_SOURCES, Finding, Hold, Proposal, Status
 from servo_heartbeat.records.markers import PullMarker
 from servo_heartbeat.records.proposals import PROPOSED, findings_of, rule_key
 from servo_heartbeat.records.report import Attempt, Ending
@@ -67,7 +67,7 @@ def _is_proof(attempt: Attempt) -> bool:
 
 
 def _is_covered(other: Finding, lead: Finding) -> bool:
-    if lead.source in (Source.CI, Source.ORACLE):
+    if lead.source in RED_BASE_SOURCES:
         return other.status is Status.OPEN and other.actionable_reason == Hold.SAME_RED_BASE
     return (
         other.status is Status.PASSED and other.outcome is not None and other.outcome.lead == lead.finding_id

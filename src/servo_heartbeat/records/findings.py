@@ -23,6 +23,10 @@ class Source(StrEnum):
     HEALTH = "health"
 
 
+# Their findings all say one thing: that the default branch is red.
+RED_BASE_SOURCES: Final = (Source.CI, Source.ORACLE)
+
+
 class Status(StrEnum):
     OPEN = "open"
     PASSED = "passed"

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from servo_heartbeat.records.findings import Finding, Health, Source, Status
+from servo_heartbeat.records.findings import RED_BASE_SOURCES, Finding, Health, Status
 from servo_heartbeat.records.report import LOCK_CONTENDED, Ending, Limit, Report
 from servo_heartbeat.records.settings import Verb
 from servo_heartbeat.render.groups import Groups
@@ -142,7 +142,7 @@ def _left_over(report: Report, groups: Groups) -> Iterator[News]:
         yield News(Tone.ATTENTION, title, "Read why below. `heartbeat show ID` prints the evidence.")
     for finding in groups.settled:
         is_live = finding.last_seen_at >= report.started_at and finding.actionable
-        if finding.status is Status.SKIPPED and finding.source in (Source.CI, Source.ORACLE) and is_live:
+        if finding.status is Status.SKIPPED and finding.source in RED_BASE_SOURCES and is_live:
             step = f"Nothing, if that is meant. `heartbeat reopen {finding.finding_id}` takes it up again."
             yield News(Tone.CALM, "The default branch is red, and its finding was skipped", step)
             break

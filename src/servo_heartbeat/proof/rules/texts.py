@@ -17,7 +17,3 @@ def text_of(blob: Blob | None) -> str:
 def surplus(these: Iterable[str], those: Iterable[str]) -> list[str]:
     """What `these` has more often than `those`. It takes linear time, and a move counts for nothing."""
     return list((Counter(these) - Counter(those)).elements())
-
-
-def lines_only_in(blob: Blob | None, other: Blob | None) -> list[str]:
-    return surplus(text_of(blob).splitlines(), text_of(other).splitlines())
