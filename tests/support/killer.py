@@ -14,7 +14,10 @@ import servo_heartbeat.cli.beats
 import servo_heartbeat.dispatch.on_the_base  # noqa: F401
 from servo_heartbeat.cli.main import run
 
-EFFECTS = {"os.rename", "os.remove", "os.mkdir", "subprocess.Popen", "socket.connect", "fcntl.flock"}
+EFFECTS = {
+    *("os.rename", "os.remove", "os.mkdir", "fcntl.flock"),
+    *("subprocess.Popen", "socket.sendmsg", "socket.connect"),
+}
 
 
 def beat(fatal, folder, arguments, passed):

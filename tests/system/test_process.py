@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Event
 
 import pytest
@@ -86,6 +88,32 @@ run(["bash", "-c", {f"{daemon(mark)}; sleep 60"!r}], cwd="/", variables={VARIABL
 
     assert had_started
     assert eventually(lambda: not running(mark))
+
+
+def test_a_child_gets_nothing_of_the_one_before(bash, tmp_path):
+    process.run(["true"], cwd=tmp_path, variables=VARIABLES | {"FIRST": "only"})
+
+    assert process.run(["env"], cwd=tmp_path, variables=VARIABLES).output == f"PATH={os.defpath}\n"
+
+
+def test_children_run_side_by_side(bash):
+    scripts = ["touch a; until [ -e b ]; do sleep 0.01; done; exit 3", "until [ -e a ]; do :; done; touch b"]
+
+    with ThreadPoolExecutor() as pool:
+        assert [it.code for it in pool.map(partial(bash, timeout=30), scripts)] == [3, 0]
+
+
+def test_a_command_whose_warden_is_killed_gives_no_verdict_and_the_next_still_runs(bash):
+    head = "$(cut -d ' ' -f 4 /proc/$PPID/stat)"
+    gone = 'until grep -qs zombie "/proc/$head/status"; do sleep 0.01; done'
+
+    assert bash(f"head={head}; kill -KILL $head $PPID; {gone}", timeout=30).never_started
+    assert bash("exit 3").code == 3
+
+
+def test_an_argument_that_no_program_can_take_is_named_as_the_cause(bash):
+    assert bash("x" * 10**7) == process.Finished(126, "bash: Argument list too long\n")
+    assert bash("\0") == process.Finished(126, "bash: embedded null byte\n")
 
 
 def test_a_tool_that_is_missing_or_fails_says_why():

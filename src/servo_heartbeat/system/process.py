@@ -5,7 +5,6 @@ import os
 import select
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -14,7 +13,8 @@ from threading import Event
 
 from msgspec import Struct
 
-_WARDEN = Path(__file__).with_name("warden.py")
+from servo_heartbeat.system.wardens import Warden
+
 _HEAD_BYTES = 32 * 1024
 _TAIL_BYTES = 96 * 1024
 _STOP_POLL_SECONDS = 0.05
@@ -52,27 +52,18 @@ def run(
     user: User | None = None,
 ) -> Finished:
     """Runs a command that may do anything. Its whole process tree ends with it. A timeout of 0 is none."""
-    watched, lifeline = os.pipe()
-    who = f"{user.uid}:{user.gid}" if user else "-"
-    with open(lifeline, "wb") as alive, open(watched, "rb"), tempfile.TemporaryFile() as source:  # noqa: PTH123
-        source.write(stdin)
-        source.seek(0)
-        with subprocess.Popen(
-            [sys.executable, "-I", "-S", _WARDEN, str(watched), who, cwd, *argv],
-            cwd="/",
-            env=variables,
-            stdin=source,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=[watched],
-            start_new_session=True,
-        ) as warden:
-            assert warden.stdout
-            try:
-                output, timed_out = _collect(warden.stdout.fileno(), timeout, stop or Event())
-            finally:
-                alive.close()
-    return Finished(warden.returncode, output, timed_out)
+    pipe, its_end = os.pipe()
+    with open(pipe, "rb"):  # noqa: PTH123
+        with open(its_end, "wb"), tempfile.TemporaryFile() as source:  # noqa: PTH123
+            source.write(stdin)
+            source.seek(0)
+            warden = Warden(source.fileno(), its_end, variables)
+        try:
+            warden.start(argv, cwd, variables, (user.uid, user.gid) if user else None)
+            output, timed_out = _collect(pipe, timeout, stop or Event())
+        finally:
+            code = warden.dismiss()
+    return Finished(code, output, timed_out)
 
 
 def _collect(pipe: int, timeout: float, stop: Event) -> tuple[str, bool]:

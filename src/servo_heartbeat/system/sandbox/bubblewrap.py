@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from servo_heartbeat.system.process import Finished, ToolError, call
 from servo_heartbeat.system.sandbox.protocol import Job, NoIsolation, Sandbox
 from servo_heartbeat.system.sandbox.reach import SHARED_TEMP, SYSTEM, Reach, is_system
+from servo_heartbeat.system.wardens import NEVER_STARTED
 
 _NAMESPACES = ("--unshare-all", "--share-net", "--die-with-parent", "--cap-drop", "ALL")
 _OWN_DEVICES = ("--proc", "/proc", "--dev", "/dev")
 # Root keeps its uid inside, and that alone would let it change the kernel's settings.
 _KERNEL_SETTINGS = (Path("/proc/sys"), Path("/proc/sysrq-trigger"))
-_NEVER_STARTED = 126
 
 
 class Bubblewrap(Sandbox):
@@ -47,7 +47,7 @@ class Bubblewrap(Sandbox):
         finished = replace(job, argv=argv, cwd=Path("/")).run()
         # Its own failure is exit 1 too, which would pass for a red oracle, and be paid for.
         has_failed = finished.code == 1 and finished.output.startswith("bwrap: ")
-        return replace(finished, code=_NEVER_STARTED) if has_failed else finished
+        return replace(finished, code=NEVER_STARTED) if has_failed else finished
 
     def _mounts_for(self, reads: Iterable[Path]) -> tuple[str, ...]:
         reach = self._reach
