@@ -1,4 +1,4 @@
-FROM python:3.13-slim
+FROM python:3.13-slim AS dependencies
 
 # Perl's libraries come with git, and serve only `git svn`, `git send-email` and their like.
 # `agent` must own nothing that lasts: its uid is unlike a host user's, and /tmp is swept after each child.
@@ -17,7 +17,8 @@ RUN python3 -m venv /opt/heartbeat \
  && /opt/heartbeat/bin/pip install --no-cache-dir --require-hashes --only-binary :all: \
       --requirement /usr/src/heartbeat/requirements.lock \
  && find /opt/heartbeat/lib/*/site-packages/pip /opt/heartbeat/lib/*/site-packages/setuptools \
-      /opt/heartbeat/lib/*/site-packages/pygments -name __pycache__ -prune -exec rm -r {} +
+      /opt/heartbeat/lib/*/site-packages/pygments -name __pycache__ -prune -exec rm -r {} + \
+ && ln -s /opt/heartbeat/bin/heartbeat /opt/heartbeat/bin/heartbeat-action /usr/local/bin/
 
 # Children run as `agent`, who can enter its own folder in TMPDIR but cannot list the others.
 ENV HEARTBEAT_SANDBOX_USER=agent \
@@ -27,12 +28,15 @@ ENV HEARTBEAT_SANDBOX_USER=agent \
 # No shell in between: it would drop variables such as INPUT_COST-CEILING.
 ENTRYPOINT ["heartbeat-action"]
 
+FROM dependencies AS package
+
 # With -I, a job's PYTHONPATH cannot put the workspace's code into the process that holds the keys.
 # With -u, a mask reaches the runner before any line that needs it.
-COPY pyproject.toml README.md LICENSE /usr/src/heartbeat/
-COPY src /usr/src/heartbeat/src
-RUN PYTHONDONTWRITEBYTECODE=1 \
-      /opt/heartbeat/bin/pip install --no-cache-dir --no-index --no-deps --no-build-isolation /usr/src/heartbeat \
- && rm -r /usr/src/heartbeat \
- && sed -i '1s/$/ -Iu/' /opt/heartbeat/bin/heartbeat /opt/heartbeat/bin/heartbeat-action \
- && ln -s /opt/heartbeat/bin/heartbeat /opt/heartbeat/bin/heartbeat-action /usr/local/bin/
+COPY . /usr/src/heartbeat
+RUN /opt/heartbeat/bin/pip install --no-cache-dir --no-index --no-deps --no-build-isolation \
+      --no-warn-script-location --root /package /usr/src/heartbeat \
+ && sed -i '1s/$/ -Iu/' /package/opt/heartbeat/bin/*
+
+# All that a change of the source touches is in this one last layer.
+FROM dependencies
+COPY --from=package /package/opt/heartbeat /opt/heartbeat

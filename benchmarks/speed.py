@@ -5,6 +5,7 @@ python -m benchmarks.speed [NAME...]
 
 import json
 import os
+import shutil
 import statistics
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from tests.standins.github.server import GitHubStandIn
 from tests.support.findings import servo_record
-from tests.support.image import build_image, podman
+from tests.support.image import PROJECT, build_image, podman
 from tests.support.project import CALCULATOR, Project
 from tests.support.runs import Runs
 from tests.support.step import variables_for
@@ -137,9 +138,19 @@ def candidate(folder):
     print(f"each candidate: {(eleven - one) / 10:.3f} s (a whole beat with one: {one:.3f} s)")
 
 
-def image(_):
-    size = podman("image", "inspect", "--format={{.Size}}", build_image().tag).stdout
-    print(f"the image: {int(size) / 1e6:.0f} MB")
+def image(folder):
+    """Its size, and which of its layers are new after a change of the source."""
+    context, changed = folder / "changed", "localhost/heartbeat-changed"
+    shutil.copytree(PROJECT, context, ignore=shutil.ignore_patterns(".*"))
+    shutil.copy(PROJECT / ".dockerignore", context)
+    (context / "src/servo_heartbeat/changed.py").touch()
+    tag = build_image().tag
+    podman("build", "--layers", "--pull-never", f"--tag={changed}", context).check_returncode()
+    before, after = json.loads(podman("image", "inspect", tag, changed).stdout)
+    podman("image", "rm", changed)
+    layers = after["RootFS"]["Layers"]
+    new = [number for number, layer in enumerate(layers, 1) if layer not in before["RootFS"]["Layers"]]
+    print(f"the image: {before['Size'] / 1e6:.0f} MB; a source change rebuilds layer {new} of {len(layers)}")
 
 
 if __name__ == "__main__":
