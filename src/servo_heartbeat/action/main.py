@@ -8,6 +8,7 @@ from typing import NoReturn
 from actions_toolkit import core
 
 from servo_heartbeat.action.inputs import KEYS, Inputs, Mode, read_inputs, text
+from servo_heartbeat.action.job import Job
 from servo_heartbeat.action.outputs import annotate, set_outputs, write_summary
 from servo_heartbeat.action.uploads import Uploads, uploads_for
 from servo_heartbeat.beat.beat import beat
@@ -19,54 +20,51 @@ from servo_heartbeat.memory.lineage import Subject
 from servo_heartbeat.memory.names import triage_only_name
 from servo_heartbeat.memory.protocol import Disk
 from servo_heartbeat.memory.pruning import prune
-from servo_heartbeat.records.refusals import Refusal
+from servo_heartbeat.records.refusals import Exit, Refusal
 from servo_heartbeat.records.secrets import Secrets
 from servo_heartbeat.records.settings import Environment, Runner
-from servo_heartbeat.render.escape import plain
 from servo_heartbeat.render.log import log_to
 from servo_heartbeat.system.environment import read_environment, read_runner, read_secrets
 from servo_heartbeat.system.signals import Interrupted, exit_at_once, raise_on_signals
 
 
 def main() -> NoReturn:
-    secrets = read_secrets()
-    log_to(logging.StreamHandler(sys.stdout), secrets)
+    job = Job(read_runner() or Runner(), read_secrets())
+    log_to(logging.StreamHandler(sys.stdout), job.secrets)
     try:
         raise_on_signals()
-        exit_code = _step(secrets)
+        for key in filter(None, map(text, KEYS)):
+            core.set_secret(key)
+        inputs = read_inputs()
+        ending, may_fail = _step(inputs, job), inputs.fail_on_refusal
     except (Exception, Interrupted) as error:  # noqa: BLE001
-        refusal = as_refusal(error)
-        core.error(plain(secrets.redact(f"{refusal}\n{refusal.recovery}")))
-        exit_code = 2
-    exit_at_once(exit_code)
+        ending, may_fail = Exit(), True  # No output tells of this one.
+        ending.refuse(as_refusal(error))
+    job.complain(ending)
+    exit_at_once(ending.exit_code if may_fail else 0)
 
 
-def _step(secrets: Secrets) -> int:
-    for key in filter(None, map(text, KEYS)):
-        core.set_secret(key)
-    inputs, runner = read_inputs(), read_runner() or Runner()
+def _step(inputs: Inputs, job: Job) -> Exit:
     if inputs.mode is Mode.PUBLISH:
         from servo_heartbeat.action.publishing import publish  # No beat should wait for this import.
 
-        return publish(inputs, runner, secrets)
+        return publish(inputs, job)
     if inputs.mode in (Mode.FLEET_PLAN, Mode.FLEET_REPORT):
         from servo_heartbeat.action.fleet import fleet
 
-        return fleet(inputs, runner, secrets)
-    uploads = uploads_for(runner, inputs.artifact_name)
-    result, name = _beat(inputs, runner, secrets, uploads)
+        return fleet(inputs, job)
+    uploads = uploads_for(job.runner, inputs.artifact_name)
+    result, name = _beat(inputs, job.runner, job.secrets, uploads)
     saved_as = _save(result, name, inputs, uploads)
-    set_outputs(result, uploads.outputs)
+    set_outputs(result, job, uploads.outputs)
     report = result.report
     if uploads.awaits_claim and not report.exit_code:
         report.notices = [notice for notice in report.notices if notice.code == "charged_in_full"]
         report.source_causes = {}  # The second stage will say all of this again.
     else:
-        write_summary(result, runner, saved_as, secrets)
-    annotate(report, secrets)
-    if report.exit_code:
-        print(plain(secrets.redact(f"{report.message}\n{report.recovery}")), file=sys.stderr)
-    return report.exit_code if inputs.fail_on_refusal else 0
+        write_summary(result, job, saved_as)
+    annotate(report, job)
+    return report
 
 
 def _beat(inputs: Inputs, runner: Runner, secrets: Secrets, uploads: Uploads) -> tuple[Result, str]:

@@ -1,41 +1,30 @@
-"""What the step leaves for the runner: annotations, the job summary and outputs."""
+"""What a beat leaves for the runner: annotations, the job summary and outputs."""
 
 import os
 import shlex
 from collections.abc import Mapping
 
-from actions_toolkit import core
-
+from servo_heartbeat.action.job import Job
 from servo_heartbeat.beat.frame import Result
 from servo_heartbeat.inbox.folder import REPORT, TRIAGE
 from servo_heartbeat.records.findings import Status
-from servo_heartbeat.records.report import Level, Report
-from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.report import Level, Notice, Report
 from servo_heartbeat.records.settings import Runner
-from servo_heartbeat.render.escape import plain
 from servo_heartbeat.render.summary import summary
 
 
-def annotate(report: Report, secrets: Secrets) -> None:
-    def safe(text: str) -> str:
-        return plain(secrets.redact(text))
-
+def annotate(report: Report, job: Job) -> None:
     for source, cause in report.source_causes.items():
-        core.warning(safe(f"The {source} source is {report.sources[source]}: {cause}"))
-    for notice in report.notices:
-        (core.warning if notice.level is Level.WARNING else core.notice)(safe(notice.text))
+        job.warn(f"The {source} source is {report.sources[source]}: {cause}")
+    job.notify(report.notices)
     if report.halted_by:
-        core.notice(f"The {report.halted_by} ceiling halted the work. The rest stays open.")
-    if report.exit_code:
-        core.error(safe(f"{report.message}\n{report.recovery}"))
+        text = f"The {report.halted_by} ceiling halted the work. The rest stays open."
+        job.notify([Notice(Level.NOTICE, "halted", text)])
 
 
-def write_summary(result: Result, runner: Runner, artifact: str | None, secrets: Secrets) -> None:
-    if runner.summary_file:
-        download = _download(runner, artifact, result.report.repository) if artifact else None
-        page = summary(result.report, result.findings, result.diffs, download)
-        with runner.summary_file.open("a", encoding="utf-8") as file:
-            file.write(secrets.redact(page))
+def write_summary(result: Result, job: Job, artifact: str | None) -> None:
+    download = _download(job.runner, artifact, result.report.repository) if artifact else None
+    job.summarize(summary(result.report, result.findings, result.diffs, download))
 
 
 def _download(runner: Runner, artifact: str, repository: str | None) -> str:
@@ -46,11 +35,9 @@ def _download(runner: Runner, artifact: str, repository: str | None) -> str:
     return f'd=$(mktemp -d) && {fetch} --dir "$d"\n{copy}'
 
 
-def set_outputs(result: Result, of_uploads: Mapping[str, object]) -> None:
+def set_outputs(result: Result, job: Job, of_uploads: Mapping[str, object]) -> None:
     report, folder = result.report, result.folder
     outputs = {
-        "exit-code": report.exit_code,
-        "reason": report.reason,
         "open-actionable": report.open_actionable,
         "dispatched": len(report.attempts),
         "passed": sum(attempt.status is Status.PASSED for attempt in report.attempts),
@@ -62,5 +49,4 @@ def set_outputs(result: Result, of_uploads: Mapping[str, object]) -> None:
         "matrix": None,
         **of_uploads,
     }
-    for name, value in outputs.items():
-        core.set_output(name, value)
+    job.set_outputs(report, outputs)

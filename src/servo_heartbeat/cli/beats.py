@@ -48,17 +48,14 @@ def demo(arguments: Namespace, screen: Screen) -> int:
 
 def _show(result: Result, screen: Screen) -> int:
     report = result.report
-    for notice in report.notices:
-        screen.tell(f"heartbeat: {notice.level}: {notice.text}")
+    screen.notify(report.notices)
     if screen.as_json:
         for source, cause in report.source_causes.items():
-            screen.tell(f"heartbeat: warning: source {source} is {report.sources[source]}: {cause}")
+            screen.warn(f"source {source} is {report.sources[source]}: {cause}")
         screen.document(report)
     elif report.sources or report.attempts or not report.exit_code:
         from servo_heartbeat.render.terminal import beat_view  # loads rich
 
         screen.line("")
         screen.view(beat_view(report, result.findings, result.diffs))
-    if report.exit_code:
-        screen.tell(f"{report.message}\n{report.recovery}")
-    return report.exit_code
+    return screen.conclude(report)

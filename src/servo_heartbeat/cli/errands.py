@@ -14,8 +14,7 @@ from servo_heartbeat.system.environment import read_environment
 def init(arguments: Namespace, screen: Screen) -> int:
     target, environment = _target(arguments, screen), read_environment(screen.secrets)
     result = scaffold(target, environment, workflow=arguments.workflow, force=arguments.force)
-    for notice in result.notices:
-        screen.tell(f"heartbeat: {notice.level}: {notice.text}")
+    screen.notify(result.notices)
     if screen.as_json:
         screen.document(result)
     else:
@@ -29,9 +28,7 @@ def doctor(arguments: Namespace, screen: Screen) -> int:
         screen.document(checkup)
     else:
         screen.view(doctor_view(checkup))
-    if checkup.exit_code:
-        screen.tell(f"{checkup.message}\n{checkup.recovery}")
-    return checkup.exit_code
+    return screen.conclude(checkup)
 
 
 def _target(arguments: Namespace, screen: Screen) -> Path:

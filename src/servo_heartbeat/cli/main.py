@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from msgspec import Struct
-
 from servo_heartbeat.cli.arguments import parse
 from servo_heartbeat.cli.screen import Screen
 from servo_heartbeat.inbox.folder import LockContended
+from servo_heartbeat.records.refusals import Exit
 from servo_heartbeat.records.report import LOCK_CONTENDED
 from servo_heartbeat.system.environment import read_secrets
 from servo_heartbeat.system.signals import Interrupted, exit_at_once, raise_on_signals
@@ -27,15 +26,6 @@ _MODULES = {
 }
 
 
-class _Stopped(Struct):
-    """The JSON document of a verb that did not get to print its own."""
-
-    exit_code: int
-    reason: str
-    message: str
-    recovery: str | None = None
-
-
 def main() -> NoReturn:
     exit_at_once(run(sys.argv[1:]))
 
@@ -49,17 +39,17 @@ def run(words: Sequence[str]) -> int:
             _show_progress(screen)
         return _verb(arguments.verb)(arguments, screen)
     except LockContended as contended:
-        stopped = _Stopped(0, LOCK_CONTENDED, f"heartbeat: {contended}", "Try again when it has ended.")
+        stopped = Exit(
+            reason=LOCK_CONTENDED, message=f"heartbeat: {contended}", recovery="Try again when it has ended."
+        )
     except (Exception, Interrupted) as error:  # noqa: BLE001
         from servo_heartbeat.beat.trouble import as_refusal
 
         _show_progress(screen)
-        refusal = as_refusal(error)
-        stopped = _Stopped(2, refusal.reason, str(refusal), refusal.recovery)
-    screen.tell(f"{stopped.message}\n{stopped.recovery}")
+        (stopped := Exit()).refuse(as_refusal(error))
     if screen.as_json:
-        screen.document(stopped)
-    return stopped.exit_code
+        screen.document(stopped)  # The verb did not get to print its own.
+    return screen.conclude(stopped)
 
 
 def _show_progress(screen: Screen) -> None:

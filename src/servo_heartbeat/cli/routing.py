@@ -41,7 +41,7 @@ def skills(arguments: Namespace, screen: Screen) -> int:
             _route(arguments, open_router(gate, history, environment), screen)
     finally:  # A skill that could not be read may be why a name was refused.
         for problem in catalog.problems:
-            screen.tell(one_line(f"heartbeat: warning: {problem.path} is skipped: {problem.detail}.", 600))
+            screen.warn(one_line(f"{problem.path} is skipped: {problem.detail}.", 600))
     if caveat and catalog.skills:
         screen.tell(f"heartbeat: notice: {one_line(caveat, 600)}")
     return 0
@@ -92,7 +92,5 @@ def _route(arguments: Namespace, router: Router, screen: Screen) -> None:
 def _excluded(names: Iterable[str], catalog: Catalog, screen: Screen) -> set[str]:
     found = {name: catalog.find(name) for name in names}
     if unknown := [name for name, skill in found.items() if skill is None]:
-        screen.tell(
-            one_line(f"heartbeat: warning: `exclude` names no skill: {', '.join(map(repr, unknown))}")
-        )
+        screen.warn(one_line(f"`exclude` names no skill: {', '.join(map(repr, unknown))}"))
     return {skill.name for skill in found.values() if skill}

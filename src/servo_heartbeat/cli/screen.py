@@ -4,11 +4,13 @@ Rich and the escaping rules are imported on first use, because `status --json` n
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TextIO
 
 from servo_heartbeat.records.encoding import to_json
+from servo_heartbeat.records.refusals import Exit
+from servo_heartbeat.records.report import Notice
 from servo_heartbeat.records.secrets import Secrets
 
 if TYPE_CHECKING:
@@ -22,6 +24,18 @@ class Screen:
 
     def tell(self, text: str) -> None:
         self._write(sys.stderr, _line(text))
+
+    def warn(self, text: str) -> None:
+        self.tell(f"heartbeat: warning: {text}")
+
+    def notify(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            self.tell(f"heartbeat: {notice.level}: {notice.text}")
+
+    def conclude(self, ending: Exit) -> int:
+        if ending.complaint:
+            self.tell(ending.complaint)
+        return ending.exit_code
 
     def line(self, text: str) -> None:
         self._write(sys.stdout, _line(text))

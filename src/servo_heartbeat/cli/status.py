@@ -22,5 +22,5 @@ def status(arguments: Namespace, screen: Screen) -> int:
 def open_inbox(folder: TriageFolder, screen: Screen) -> Inbox:
     inbox = Inbox(folder)
     if inbox.damage:
-        screen.tell(f"heartbeat: warning: {inbox.damage}")
+        screen.warn(inbox.damage)
     return inbox

@@ -89,11 +89,11 @@ class _Steps:
             filed = {"beads": self._file_with_beads(inbox, found)} if arguments.beads else {}
             write_page(inbox)
         if unused := sorted(sketches.keys() - found.cursor.marks.keys()):
-            self._warn(
+            self._screen.warn(
                 f"Advice was not kept for {len(unused)} unknown fingerprints, such as {unused[0][:40]!r}."
             )
         if found.failures:
-            self._warn(told(found.failures))
+            self._screen.warn(told(found.failures))
         self._screen.document(asdict(cycle) | {"unused_sketches": unused} | filed)
 
     def _file_with_beads(self, inbox: Inbox, found: Survey) -> Synced:
@@ -101,7 +101,7 @@ class _Steps:
         synced = emit_to_beads(inbox, name, self._config, self._environment, was_read_whole=is_whole)
         inbox.save_changes()
         for fault in dict.fromkeys(synced.faults):
-            self._warn(fault)
+            self._screen.warn(fault)
         return synced
 
     def report(self) -> None:
@@ -129,15 +129,11 @@ class _Steps:
         call = Call(verb=Verb.DISCOVER, target=self._folder.target)
         report, discovery = new_report(call), self._folder.load(DISCOVERY, Discovery) or Discovery()
         if inbox.damage:
-            self._warn(inbox.damage)
+            self._screen.warn(inbox.damage)
         with Site(call, untracked_copies, self._config, self._environment, report) as site:
             grounds = SiteGrounds(site, discovery.default_branch)
             yield Patrol(self._watcher, inbox, grounds, self._config), report
-        for notice in report.notices:
-            self._screen.tell(f"heartbeat: {notice.level}: {notice.text}")
-
-    def _warn(self, text: str) -> None:
-        self._screen.tell(f"heartbeat: warning: {text}")
+        self._screen.notify(report.notices)
 
 
 def _chosen(name: str, watchers: Mapping[str, Watcher]) -> Watcher:

@@ -25,12 +25,13 @@ _CHECKS = (
 
 def check_up(target: Path, environment: Environment) -> Checkup:
     patient = Patient(target, _config(target, environment), environment)
-    checks, refusals = [], []
+    checks: list[Diagnosis] = []
+    checkup = Checkup(checks=checks)
     for check in (*_CHECKS, scanners.watchers) if patient.config.watchers else _CHECKS:
         try:
             remark = check(patient)
         except Refusal as refusal:
-            refusals.append(refusal)
+            checkup.refuse(refusal)
             what, _, output = refusal.what.partition("\n")
             checks.append(
                 Diagnosis(check.__name__, Grade.FAILED, what, refusal.recovery, refusal.reason, output)
@@ -38,12 +39,7 @@ def check_up(target: Path, environment: Environment) -> Checkup:
         else:
             grade = Grade.WARNING if remark.mend else Grade.OK
             checks.append(Diagnosis(check.__name__, grade, remark.detail, remark.mend, output=remark.output))
-    if not refusals:
-        return Checkup(checks=checks)
-    first = refusals[0]
-    return Checkup(
-        exit_code=2, reason=first.reason, message=str(first), recovery=first.recovery, checks=checks
-    )
+    return checkup
 
 
 def _config(target: Path, environment: Environment) -> Config:

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
+from servo_heartbeat.records.refusals import Exit
 from servo_heartbeat.records.report import Notice
 from servo_heartbeat.records.settings import Limits
 from servo_heartbeat.records.verdicts import OracleStatus
@@ -44,11 +45,7 @@ class Diagnosis(Struct, frozen=True):
     output: str = ""
 
 
-class Checkup(Struct, frozen=True, kw_only=True):
-    """The first four fields are those of a beat's report, and tell of the first failure."""
+class Checkup(Exit, kw_only=True):
+    """Its refusal is that of the first failure."""
 
-    exit_code: int = 0
-    reason: str | None = None
-    message: str | None = None
-    recovery: str | None = None
     checks: list[Diagnosis]

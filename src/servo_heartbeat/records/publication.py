@@ -4,8 +4,8 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
-from servo_heartbeat.records.refusals import Refusal
-from servo_heartbeat.records.report import Level, Notice
+from servo_heartbeat.records.refusals import Exit
+from servo_heartbeat.records.report import Notice, Noticing
 
 
 class Act(StrEnum):
@@ -27,13 +27,7 @@ class Write(Struct, frozen=True):
     url: str | None = None
 
 
-class Publication(Struct, kw_only=True):
-    """The first four fields are those of a beat's report."""
-
-    exit_code: int = 0
-    reason: str | None = None
-    message: str | None = None
-    recovery: str | None = None
+class Publication(Exit, Noticing, kw_only=True):
     dry_run: bool = False
     repository: str | None = None
     writes: list[Write] = field(default_factory=list)
@@ -41,13 +35,3 @@ class Publication(Struct, kw_only=True):
     compare_links: dict[str, str] = field(default_factory=dict)
     escalations_sent: int = 0  # messages that were read back
     notices: list[Notice] = field(default_factory=list)
-
-    def note(self, code: str, text: str) -> None:
-        self.notices.append(Notice(Level.NOTICE, code, text))
-
-    def warn(self, code: str, text: str) -> None:
-        self.notices.append(Notice(Level.WARNING, code, text))
-
-    def refuse(self, refusal: Refusal) -> None:
-        self.exit_code, self.reason = 2, refusal.reason
-        self.message, self.recovery = str(refusal), refusal.recovery

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from msgspec import Struct
+
 
 class Reason(StrEnum):
     meaning: str
@@ -107,3 +109,23 @@ class Refusal(Exception):
         self.reason = reason
         self.what = what
         self.recovery = recovery or reason.recovery
+
+
+class Exit(Struct, kw_only=True):
+    """How a pass ended. A document that can tell of a refusal starts with these fields."""
+
+    exit_code: int = 0
+    reason: str | None = None  # a refusal's reason, or LOCK_CONTENDED
+    message: str | None = None  # the refusal, verbatim
+    recovery: str | None = None
+
+    def refuse(self, refusal: Refusal) -> None:
+        if self.exit_code:
+            return  # The first is the cause. What fails after it is only a consequence.
+        self.exit_code, self.reason = 2, refusal.reason
+        self.message, self.recovery = str(refusal), refusal.recovery
+
+    @property
+    def complaint(self) -> str:
+        """What a person is told. Empty where there is nothing to complain of."""
+        return f"{self.message}\n{self.recovery}" if self.message else ""

@@ -6,11 +6,12 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 from servo_heartbeat.records.findings import Health, Source, Status
-from servo_heartbeat.records.refusals import Refusal
+from servo_heartbeat.records.refusals import Exit
 from servo_heartbeat.records.settings import Verb
 from servo_heartbeat.records.verdicts import OracleStatus
 
 LOCK_CONTENDED = "lock_contended"
+AWAITS_CLAIM = "awaits_claim"  # a notice: the composite's second stage is to replace this report
 
 
 class Limit(StrEnum):
@@ -88,11 +89,24 @@ class Notice(Struct, frozen=True):
     text: str
 
 
-class Report(Struct, kw_only=True):
-    exit_code: int = 0
-    reason: str | None = None  # a refusal's reason, or LOCK_CONTENDED
-    message: str | None = None  # the refusal, verbatim
-    recovery: str | None = None
+class Noticing:
+    """For a record with notices. One that is given twice is kept once."""
+
+    __slots__ = ()
+    notices: list[Notice]
+
+    def note(self, code: str, text: str) -> None:
+        self._add(Notice(Level.NOTICE, code, text))
+
+    def warn(self, code: str, text: str) -> None:
+        self._add(Notice(Level.WARNING, code, text))
+
+    def _add(self, notice: Notice) -> None:
+        if notice not in self.notices:
+            self.notices.append(notice)
+
+
+class Report(Exit, Noticing, kw_only=True):
     verb: Verb
     run_id: str
     started_at: str
@@ -116,17 +130,5 @@ class Report(Struct, kw_only=True):
     open_actionable: int = 0
     notices: list[Notice] = field(default_factory=list)
 
-    def note(self, code: str, text: str) -> None:
-        self.notices.append(Notice(Level.NOTICE, code, text))
-
-    def warn(self, code: str, text: str) -> None:
-        self.notices.append(Notice(Level.WARNING, code, text))
-
     def halt(self, limit: Limit) -> None:
         self.halted_by_budget, self.halted_by = True, limit
-
-    def refuse(self, refusal: Refusal) -> None:
-        if self.exit_code:
-            return  # The first is the cause. Failing to save after it is only a consequence.
-        self.exit_code, self.reason = 2, refusal.reason
-        self.message, self.recovery = str(refusal), refusal.recovery

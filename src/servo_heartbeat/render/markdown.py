@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from servo_heartbeat.records.findings import Finding
+from servo_heartbeat.records.report import Level, Notice
 from servo_heartbeat.render import words
 from servo_heartbeat.render.escape import cell, code, inline, link
 
@@ -21,6 +22,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
     return ["\n".join(head + body)] if body else []
 
 
+def bullets(items: Iterable[str]) -> list[str]:
+    lines = [f"- {item}" for item in items]
+    return ["\n".join(lines)] if lines else []
+
+
+def notice_list(notices: Iterable[Notice], limit: int) -> list[str]:
+    return bullets("**Warning:** " * (it.level is Level.WARNING) + inline(it.text, limit) for it in notices)
+
+
 def folded(label: str, block: str, *, is_open: bool = False) -> str:
     return f"<details{' open' * is_open}><summary>{label}</summary>\n\n{block}\n\n</details>"
 
@@ -30,7 +40,7 @@ def more(left_out: int, where: str) -> list[str]:
 
 
 def title(finding: Finding) -> str:
-    return link(finding.title.strip() or words.UNTITLED, words.url(finding))
+    return link(words.title(finding), words.url(finding))
 
 
 def findings_table(

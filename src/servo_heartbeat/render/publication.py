@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from rich.console import Group
 
 from servo_heartbeat.records.publication import Act, Publication, Write
-from servo_heartbeat.records.report import Level
-from servo_heartbeat.render.escape import fenced, inline, link, shorten
+from servo_heartbeat.render.escape import fenced, link, shorten
 from servo_heartbeat.render.lines import Line, Verbatim
-from servo_heartbeat.render.markdown import folded, page, section
+from servo_heartbeat.render.markdown import bullets, folded, notice_list, page, section
 from servo_heartbeat.render.words import counted
 
 _ROWS = 50  # With bodies cut to their length below, a summary stays under GitHub's 1 MiB.
@@ -35,19 +34,14 @@ def publication_view(publication: Publication) -> Group:
 
 
 def publication_summary(publication: Publication) -> str:
-    links = [f"- {link(branch, url)}" for branch, url in publication.compare_links.items()]
-    notices = [
-        f"- {'**Warning:** ' * (notice.level is Level.WARNING)}{inline(notice.text, 500)}"
-        for notice in publication.notices[:_ROWS]
-    ]
-    refusal = f"{publication.message}\n{publication.recovery}"
+    links = [link(branch, url) for branch, url in publication.compare_links.items()]
     return page(
         [
             f"## {_headline(publication)}",
-            *([fenced(shorten(refusal, _BODY))] if publication.exit_code else []),
+            *([fenced(shorten(publication.complaint, _BODY))] if publication.exit_code else []),
             *(block for write in publication.writes[:_ROWS] for block in _write(write, publication.dry_run)),
-            *section("Pull requests for a person to open", ["\n".join(links[:_ROWS])] if links else []),
-            *section("Notices", ["\n".join(notices)] if notices else []),
+            *section("Pull requests for a person to open", bullets(links[:_ROWS])),
+            *section("Notices", notice_list(publication.notices[:_ROWS], 500)),
         ]
     )
 

@@ -7,7 +7,7 @@ from servo_heartbeat.records.markers import FarewellMarker, PullMarker
 from servo_heartbeat.records.report import Attempt
 from servo_heartbeat.render import words
 from servo_heartbeat.render.escape import code, defused, link, published
-from servo_heartbeat.render.markdown import page, section
+from servo_heartbeat.render.markdown import bullets, page, section
 
 _ROWS = 10
 
@@ -38,7 +38,7 @@ def pull_body(marker: PullMarker, finding: Finding, attempt: Attempt, run_url: s
             *([f"Closes #{number}"] if is_for_issue else []),
             *section("Finding", list(_finding(finding, attempt.findings))),
             *section("Proof", _proof(attempt, marker.base)),
-            *section("Work", [_bullets(list(_work(finding, attempt, run_url)))]),
+            *section("Work", bullets(_work(finding, attempt, run_url))),
             "---",
             "Close this pull request to say no, and heartbeat leaves the finding alone. "
             "If you commit to the branch, heartbeat stops updating it.",
@@ -67,7 +67,7 @@ def _proof(attempt: Attempt, base: str) -> list[str]:
     ]
     if attempt.tests_added:
         facts.append(f"Tests added: {_names(attempt.tests_added)}")
-    return [published(attempt.explanation, 1000), _bullets(facts)]
+    return [published(attempt.explanation, 1000), *bullets(facts)]
 
 
 def _work(finding: Finding, attempt: Attempt, run_url: str | None) -> Iterator[str]:
@@ -84,7 +84,3 @@ def _work(finding: Finding, attempt: Attempt, run_url: str | None) -> Iterator[s
 def _names(names: Sequence[str]) -> str:
     rest = f" and {len(names) - _ROWS:,} more" if len(names) > _ROWS else ""
     return ", ".join(code(defused(name, 150)) for name in names[:_ROWS]) + rest
-
-
-def _bullets(facts: Sequence[str]) -> str:
-    return "\n".join(f"- {fact}" for fact in facts)

@@ -9,7 +9,16 @@ from servo_heartbeat.render.diffs import excerpt, size
 from servo_heartbeat.render.escape import code, fenced, inline, link, one_line, shorten
 from servo_heartbeat.render.groups import Groups, group, saved_patch
 from servo_heartbeat.render.headline import Tone, from_earlier_beats, headline
-from servo_heartbeat.render.markdown import findings_table, folded, more, page, section, table
+from servo_heartbeat.render.markdown import (
+    bullets,
+    findings_table,
+    folded,
+    more,
+    notice_list,
+    page,
+    section,
+    table,
+)
 
 # GitHub drops a summary over 1 MiB. Attempts share a budget; all else is bounded in rows and in length.
 _ATTEMPT_BYTES = 400_000
@@ -79,7 +88,7 @@ def _attempt(
 ) -> Iterator[str]:
     yield f"### {link(attempt.title.strip() or words.UNTITLED, url)}"
     yield f"**{words.ENDINGS[attempt.reason]}.** {inline(attempt.explanation, _PROSE)}"
-    yield "\n".join(f"- {fact}" for fact in _facts(attempt, on_this_disk=download is None))
+    yield from bullets(_facts(attempt, on_this_disk=download is None))
     if diff := diffs.get(attempt.finding_id):
         yield _diff(diff, is_proven=attempt.status is Status.PASSED)
     if attempt.account.strip():
@@ -142,11 +151,9 @@ def _sources(report: Report) -> list[str]:
 
 def _notices(report: Report) -> list[str]:
     warnings_first = sorted(report.notices, key=lambda notice: notice.level is not Level.WARNING)
-    items = [
-        f"- {'**Warning:** ' * (notice.level is Level.WARNING)}{inline(notice.text, _PROSE)}"
-        for notice in warnings_first[:_NOTICES]
-    ]
-    return ["\n".join(items), *more(len(report.notices) - _NOTICES, "report.json")] if items else []
+    return notice_list(warnings_first[:_NOTICES], _PROSE) + more(
+        len(warnings_first) - _NOTICES, "report.json"
+    )
 
 
 def _footer(report: Report, findings: Sequence[Finding]) -> str:

@@ -92,7 +92,7 @@ def _opening(report: Report, groups: Groups) -> Iterator[Line]:
 
 
 def _finding(finding: Finding) -> Iterator[Line]:
-    yield Line(finding.title.strip() or words.UNTITLED, "bold")
+    yield Line(words.title(finding), "bold")
     yield _field("Id", finding.finding_id)
     yield _field("Status", finding.status, _STATUSES.get(finding.status, "none"))
     yield _field("Why", words.why(finding))

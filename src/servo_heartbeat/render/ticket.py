@@ -4,7 +4,7 @@ from servo_heartbeat.records.findings import Finding
 from servo_heartbeat.records.markers import TicketMarker
 from servo_heartbeat.render import words
 from servo_heartbeat.render.escape import code, defused, published
-from servo_heartbeat.render.markdown import page, section
+from servo_heartbeat.render.markdown import bullets, page, section
 
 GONE = "**The scanner no longer shows this.** If it comes back, this issue is reopened."
 
@@ -25,7 +25,7 @@ def ticket_body(marker: TicketMarker, finding: Finding) -> str:
         [
             marker.line(),
             published(finding.detail.strip() or finding.title, 2000),
-            "\n".join(f"- {name}: {code(defused(fact, 300))}" for name, fact in facts.items() if fact),
+            *bullets(f"{name}: {code(defused(fact, 300))}" for name, fact in facts.items() if fact),
             *section("Fix sketch", [published(evidence.fix_sketch, 2000)] if evidence.fix_sketch else []),
             "---",
             "Heartbeat closes this issue once the scanner no longer shows the finding.",
