@@ -35,7 +35,6 @@ class Snapshot:
 
     def __init__(self, checkout: Path, vault: Vault) -> None:
         self._checkout, self._vault = checkout, vault
-        self._tracked_folders = {str(it) for path in vault.entries for it in PurePosixPath(path).parents}
         self._stamps = dict(self._walk())
 
     def touched(self) -> set[str]:
@@ -77,7 +76,7 @@ class Snapshot:
                     yield path, (facts.st_mode, facts.st_size, facts.st_ino, facts.st_ctime_ns)
 
     def _is_passed_over(self, path: str, name: str) -> bool:
-        if path in self._tracked_folders or path in self._vault.entries:
+        if path in self._vault.folders or path in self._vault.entries:
             return False
         is_tagged_cache = os.path.exists(self._checkout / path / "CACHEDIR.TAG")  # noqa: PTH110 (never raises)
         return is_tagged_cache or is_cache(name)
@@ -88,7 +87,7 @@ class Snapshot:
 
     def _is_build_folder(self, folder: PurePosixPath) -> bool:
         """Only at a project's root: deeper down, `build` and `coverage` are names for code."""
-        if not _BUILD_FOLDER.fullmatch(folder.name) or str(folder) in self._tracked_folders:
+        if not _BUILD_FOLDER.fullmatch(folder.name) or str(folder) in self._vault.folders:
             return False
         beside = (str(folder.with_name(name)) for name in _PROJECT_FILES)
         return len(folder.parts) == 1 or any(path in self._vault.entries for path in beside)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from io import BytesIO
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from msgspec import Struct
 
@@ -34,6 +34,12 @@ class Vault:
     @cached_property
     def entries(self) -> dict[str, Entry]:
         return self._entries_of(self._base)
+
+    @cached_property
+    def folders(self) -> frozenset[str]:
+        """Those that hold a file of the base, however deep."""
+        innermost = {path.rpartition("/")[0] for path in self.entries}
+        return frozenset(str(it) for path in innermost for it in PurePosixPath(path, "file").parents)
 
     def blobs(self, entries: Sequence[Entry | None]) -> list[Blob | None]:
         files = [entry.object_id for entry in entries if entry and entry.mode is not Mode.SUBMODULE]
