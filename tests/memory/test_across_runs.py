@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -290,7 +291,10 @@ def test_in_the_composite_the_beat_stops_for_its_claim_and_spends_only_once_that
     with runs.job() as job:
         first = job.step(env=no_token | {"HEARTBEAT_STAGE": "first"})
         assert (first.outputs["claim-name"], first.summary, provider.requests) == (CLAIM, "", [])
+        saved = Path(first.outputs["artifact-path"], "report.json")
+        assert "awaits_claim" in saved.read_text()
         second = job.step(env=no_token | {"HEARTBEAT_STAGE": "second", "HEARTBEAT_CLAIMED": claimed})
+        assert "awaits_claim" not in saved.read_text()
         another = job.step({"mode": "discover"}, no_token | {"HEARTBEAT_STAGE": "first"})
 
     assert (second.outputs["passed"], second.outputs["artifact-name"]) == (passed, STATE)

@@ -22,7 +22,7 @@ from servo_heartbeat.memory.recall import recall
 from servo_heartbeat.memory.shelf import TRUSTED_EVENTS, Shelf
 from servo_heartbeat.records.clock import now
 from servo_heartbeat.records.findings import Evidence, Reading, Sighting, Source, Status, digest
-from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.report import AWAITS_CLAIM, Report
 from servo_heartbeat.records.settings import Environment, GitHubAccess, Runner
 
 log = logging.getLogger(__name__)
@@ -108,6 +108,9 @@ class AcrossRuns(Memory):
         except ArtifactError as error:
             text = f"Nothing is spent, as no claim on the ceiling could be uploaded: {error}."
             self._report.warn("claim_failed", f"{text} `restore-state: false` runs without one.")
+            return False
+        if self._must_claim:
+            self._report.note(AWAITS_CLAIM, "The beat stopped here for its claim to be uploaded.")
         return not self._must_claim
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from servo_heartbeat.records.findings import digest
 
 _MOST_IN_A_RUN = 50
+_ENDING = re.compile(r"(\.claim|\.triage-only)?(\.[0-9]{1,2})?$")
 _OF_A_MEMBER = re.compile(r".+\.fleet\..+\.[0-9a-f]{16}")
 
 
@@ -21,6 +22,11 @@ def claim_name(name: str) -> str:
 def triage_only_name(name: str) -> str:
     """For state that must never be restored, because it was not built on the newest."""
     return f"{name}.triage-only"
+
+
+def stem(artifact: str) -> str:
+    """The `artifact-name` that a step saved it under, be it state or a claim, numbered or not."""
+    return _ENDING.sub("", artifact, count=1)
 
 
 def plan_name(name: str) -> str:
