@@ -35,8 +35,8 @@ jobs:
           repositories: ${{ vars.FLEET_REPOSITORIES }}
           org: ${{ vars.FLEET_ORG }}
           topic: ${{ vars.FLEET_TOPIC }}
-          cost-ceiling: "10.00" # for one run of the whole fleet
-          daily-ceiling: "40.00" # for any 24 hours of the whole fleet; at least 0.50 for each repository
+          cost-ceiling: "10.00" # for one run of the whole fleet; allow about 1.00 for each repository
+          daily-ceiling: "40.00" # for any 24 hours of the whole fleet
           github-token: ${{ secrets.FLEET_TOKEN || github.token }}
 
   beat:

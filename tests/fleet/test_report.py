@@ -5,10 +5,13 @@ import pytest
 
 from servo_heartbeat.budget.ledger import Ledger
 from servo_heartbeat.fleet.report import sum_up
+from servo_heartbeat.memory.lineage import Claim, Subject
 from servo_heartbeat.records.clock import now, stamp
 from servo_heartbeat.records.encoding import to_json
 from servo_heartbeat.records.fleet import Job, LeftOut, Matrix, Plan
 from servo_heartbeat.records.refusals import Refusal
+from servo_heartbeat.records.report import AWAITS_CLAIM
+from servo_heartbeat.records.settings import Runner
 from servo_heartbeat.render.fleet import report_summary
 
 PROVEN = {"finding_id": "a869419978d675c7", "status": "passed", "reason": "proven", "cost_usd": 0.25}
@@ -24,7 +27,7 @@ def save_plan(folder, names, **fields):
 
 def save_report(folder, **fields):
     folder.mkdir()
-    report = {"verb": "run", "run_id": "1", "started_at": stamp(now()), "spent_usd": 0.25}
+    report = {"verb": "run", "run_id": folder.name, "started_at": stamp(now()), "spent_usd": 0.25}
     (folder / "report.json").write_bytes(to_json(report | fields))
 
 
@@ -49,8 +52,9 @@ def test_proven_patches_come_first_and_a_lost_share_counts_as_spent(tmp_path):
         {"spent_usd": "NaN"},
         {"attempts": "none"},
         {"message": "x" * 2**22},
+        {"notices": [{"level": "notice", "code": AWAITS_CLAIM, "text": ""}]},
     ],
-    ids=["stale", "foreign", "negative", "nan", "damaged", "huge"],
+    ids=["stale", "foreign", "negative", "nan", "damaged", "huge", "killed after its claim"],
 )
 def test_a_report_that_is_not_this_jobs_own_counts_as_lost(tmp_path, fields):
     save_plan(tmp_path, "a")
@@ -66,7 +70,48 @@ def test_a_ledger_that_knows_more_than_the_report_is_believed(tmp_path):
     save_report(tmp_path / "a")
     Ledger(tmp_path / "a/ledger.jsonl").reserve("2", "f", Decimal("0.9"))
 
-    assert sum_up(tmp_path, None).spent_usd == Decimal("0.9")
+    [job] = sum_up(tmp_path, None).repositories
+
+    assert (job.spent_usd, "an earlier attempt" in job.note) == (Decimal("0.9"), True)
+
+
+@pytest.mark.parametrize("is_planned", [True, False])
+def test_a_job_that_was_run_again_is_one_row_with_all_that_it_spent_and_proved(tmp_path, is_planned):
+    if is_planned:
+        save_plan(tmp_path, "a")
+    save_report(tmp_path / "a.triage-only", exit_code=2, spent_usd=0, ceiling_usd=1)
+    save_report(tmp_path / "a", attempts=[PROVEN], open_actionable=2, ceiling_usd=1)
+    save_report(tmp_path / "a.2", open_actionable=1, ceiling_usd=1)
+
+    report = sum_up(tmp_path, None)
+
+    [job] = report.repositories
+    assert (job.status, job.artifact, job.patches[0].artifact) == ("proven", "a.2", "a")
+    assert (report.spent_usd, report.ceiling_usd, report.open_actionable) == (Decimal("0.5"), 1, 1)
+    assert "download 7 --repo acme/home" in report_summary(report, Runner(run_id="7", repository="acme/home"))
+
+
+def test_the_newest_plan_counts(tmp_path):
+    for name, jobs in (("x.plan", "a"), ("x.plan.2", "ab")):
+        (tmp_path / name).mkdir()
+        save_plan(tmp_path / name, jobs)
+
+    assert sum_up(tmp_path, None).lost == 2
+
+
+def test_without_a_plan_a_claim_shows_a_lost_job(tmp_path):
+    save_report(tmp_path / "a", repository="acme/a", ceiling_usd=1)
+    for name in "ab":
+        claim = Claim("claim-1", Subject(f"acme/{name}", "."), "run-1-1", Decimal(2))
+        (tmp_path / f"{name}.claim").mkdir()
+        (tmp_path / f"{name}.claim/claim.json").write_bytes(to_json(claim))
+
+    jobs = sum_up(tmp_path, None).repositories
+
+    assert [(it.repository, it.status, it.share_usd) for it in jobs] == [
+        ("acme/b", "lost", 2),
+        ("acme/a", "completed", 1),
+    ]
 
 
 def test_without_a_plan_the_report_says_what_it_cannot_see(tmp_path):
@@ -85,6 +130,6 @@ def test_the_summary_of_a_full_matrix_of_noisy_jobs_fits_and_stays_text(tmp_path
     for name in names:
         save_report(tmp_path / name, message=noise, attempts=[PROVEN | {"title": noise}] * 11)
 
-    summary = report_summary(sum_up(tmp_path, None))
+    summary = report_summary(sum_up(tmp_path, None), Runner())
 
     assert (len(summary.encode()) < 2**20, "<img>" in summary, names[-1] in summary) == (True, False, True)

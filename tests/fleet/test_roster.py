@@ -6,7 +6,7 @@ from servo_heartbeat.records.refusals import Refusal
 TYPED = """# ours\r
 Acme/api, acme/web.js; ACME/API  # again\r
 - https://github.com/acme/docs/tree/main#top\r
-git@github.com:acme/cli.git "github.com/acme/.github/"\r
+git@github.com:acme/cli.GIT "github.com/acme/.github/"\r
 """
 
 
@@ -19,8 +19,14 @@ def test_a_list_is_read_as_people_save_it(tmp_path, encoding):
     assert names == ["Acme/api", "acme/web.js", "acme/docs", "acme/cli", "acme/.github"]
 
 
-@pytest.mark.parametrize("word", ["api", "acme/..", "a/b/c", "https://me:hunter2@gitlab.com/acme/api"])
-def test_what_names_no_repository_is_refused_with_its_line(word):
-    with pytest.raises(Refusal, match="on line 2") as refused:
+@pytest.mark.parametrize(
+    ("word", "shown"),
+    [
+        *((it, it) for it in ("api", "acme/..", "a/b/c", "acme/api@main")),
+        ("https://me:hunter/2@gitlab.com/acme/api", "https://gitlab.com/acme/api"),
+        ("me:hunter2@gitlab.com/acme/api", "gitlab.com/acme/api"),
+    ],
+)
+def test_what_names_no_repository_is_refused_with_its_line_and_without_a_password(word, shown):
+    with pytest.raises(Refusal, match=f"'{shown}', on line 2"):
         names_in([f"acme/api\n{word}"], "https://github.com")
-    assert "hunter2" not in str(refused.value)

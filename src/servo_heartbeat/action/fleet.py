@@ -58,7 +58,7 @@ class _Step:
 
     def report(self) -> dict[str, object]:
         report = sum_up(self._inputs.call.target, plan_file=None)
-        self._show(report_summary(report, self._runner), report.notices)
+        self._show(report_summary(report, self._job.runner), report.notices)
         for job in report.repositories:
             if job.status in (Standing.LOST, Standing.REFUSED):
                 self._job.warn(f"The job for {job.repository} was {job.status}. {job.note}")

@@ -10,9 +10,12 @@ from servo_heartbeat.github.fleet import Directory, Member
 from servo_heartbeat.records.fleet import Backlog, LeftOut
 
 _MOST_LOOKUPS = 300  # a full matrix, and some to take the seats of those left out
-_MOST_CI_READS = 100
 _SECONDS = 120
 _THREADS = 8
+_UNNAMED = "(a private repository)"
+_WOULD_LEAK = (
+    "It is private, and the workflow's repository, which would show its patches, is not known to be."
+)
 
 _Question = TypeVar("_Question")
 _Answer = TypeVar("_Answer")
@@ -24,6 +27,8 @@ class Muster:
         self._directory, self._home = directory, home
         self._deadline = time.monotonic() + _SECONDS
         self.left_out: list[LeftOut] = []
+        self.unread: list[LeftOut] = []  # those of them that GitHub told nothing of
+        self.retired = 0  # how many of them are archived or disabled
 
     def members(self, names: Sequence[str], known: Mapping[str, Member]) -> dict[str, Member | None]:
         """Those that are not left out, in order, by lower-case name. None for one too far back to look up."""
@@ -34,9 +39,13 @@ class Muster:
         members: dict[str, Member | None] = {}
         for name, answer in found.items():
             if isinstance(answer, GitHubError):
-                self.left_out.append(LeftOut(name, _unreadable(answer)))
-            elif answer and (why := _unfit(answer, would_leak)):
-                self.left_out.append(LeftOut(name, why))
+                self.unread.append(LeftOut(name, _unreadable(answer)))
+                self.left_out.append(self.unread[-1])
+            elif answer and answer.private and would_leak:  # A name that the topic found is private too.
+                self.left_out.append(LeftOut(_UNNAMED if name.lower() in known else name, _WOULD_LEAK))
+            elif answer and (answer.archived or answer.disabled):
+                self.left_out.append(LeftOut(name, f"It is {'archived' if answer.archived else 'disabled'}."))
+                self.retired += 1
             else:  # GitHub answers to an old name with the new one, so two names may be one repository.
                 key = (answer.full_name if answer else name).lower()
                 members[key] = members.get(key) or answer
@@ -44,9 +53,11 @@ class Muster:
 
     def backlogs(self, members: Sequence[Member]) -> list[Backlog]:
         """CI that is not read counts as green. That costs a part of a share, and never a seat."""
-        asked = members[:_MOST_CI_READS]
-        verdicts = dict(zip(asked, self._ask(self._directory.is_red, asked), strict=True))
-        return [Backlog(it.open_issues_count * it.has_issues, verdicts.get(it) is True) for it in members]
+        verdicts = self._ask(self._directory.is_red, members)
+        return [
+            Backlog(it.open_issues_count * it.has_issues, None if isinstance(is_red, GitHubError) else is_red)
+            for it, is_red in zip(members, verdicts, strict=True)
+        ]
 
     def _is_public(self) -> bool:
         """Unless it is seen to be private."""
@@ -75,13 +86,3 @@ def _unreadable(error: GitHubError) -> str:
     if isinstance(error, NotFound):
         return "It was not found. Check the name, and that the token can read it."
     return f"It cannot be read. {error}"
-
-
-def _unfit(member: Member, would_leak: bool) -> str | None:
-    if member.archived or member.disabled:
-        return f"It is {'archived' if member.archived else 'disabled'}."
-    if member.private and would_leak:
-        return (
-            "It is private, and the workflow's repository, which would show its patches, is not known to be."
-        )
-    return None

@@ -1,19 +1,20 @@
 """Turns a list of repositories, or an organisation's topic, into a matrix of jobs under one ceiling."""
 
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 
 from servo_heartbeat.config import values
 from servo_heartbeat.fleet.muster import Muster
 from servo_heartbeat.fleet.roster import names_in
-from servo_heartbeat.fleet.shares import LEAST_SHARE, even_part, in_turn, seats, shares
+from servo_heartbeat.fleet.shares import CENT, USEFUL_SHARE, even_part, in_turn, seats, shares
 from servo_heartbeat.github.access import with_token
 from servo_heartbeat.github.errors import GitHubError, NotFound
 from servo_heartbeat.github.fleet import Directory, Member
 from servo_heartbeat.memory.names import member_name
 from servo_heartbeat.records.clock import now
 from servo_heartbeat.records.findings import digest
-from servo_heartbeat.records.fleet import MATRIX_LIMIT, Job, Matrix, Order, Plan
+from servo_heartbeat.records.fleet import MATRIX_LIMIT, Backlog, Job, Matrix, Order, Plan
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.records.report import Level, Notice
 from servo_heartbeat.records.settings import Environment, Limits
@@ -26,11 +27,14 @@ def make_plan(order: Order, environment: Environment) -> Plan:
     daily = _amount("daily-ceiling", order.daily_ceiling)
     directory = Directory(with_token(environment))
     names, known = _roster(order, directory, environment.github.server_url)
-    part = _daily_part(daily, len(names))
 
     muster = Muster(directory, environment.runner.repository if environment.runner else None)
     members = muster.members(in_turn(names, _turn(environment), seats(ceiling)), known)
     served = list(filter(None, members.values()))[: seats(ceiling)]
+    if muster.unread and not served:  # A schedule must not stay green on a token that has expired.
+        first = muster.unread[0]
+        raise _invalid("no repository can be served", f"{first.repository} is left out. {first.why}")
+    part = _daily_part(daily, len(members) + len(muster.left_out) - muster.retired)
     backlogs = muster.backlogs(served)
     jobs = [
         Job(it.full_name, min(share, part or share), member_name(order.artifact_name, it.full_name), part)
@@ -46,7 +50,7 @@ def make_plan(order: Order, environment: Environment) -> Plan:
         backlogs={it.full_name: backlog for it, backlog in zip(served, backlogs, strict=True)},
         waiting=waiting,
         left_out=muster.left_out,
-        notices=_notices(len(jobs), waiting),
+        notices=list(_notices(jobs, backlogs, waiting)),
     )
 
 
@@ -57,8 +61,8 @@ def _amount(name: str, typed: str | None) -> Decimal | None:
         amount = values.ceiling(typed)
     except values.BadValue as mend:
         raise _invalid(f"{name} is {typed!r}", str(mend)) from mend
-    if amount < LEAST_SHARE:
-        raise _invalid(f"{name} is {typed!r}, too little for one repository", f"Give {LEAST_SHARE} or more.")
+    if amount < CENT:
+        raise _invalid(f"{name} is {typed!r}, too little for one repository", f"Give {CENT} or more.")
     return amount
 
 
@@ -90,16 +94,12 @@ def _with_topic(org: str, topic: str, directory: Directory) -> list[Member]:
 
 
 def _daily_part(daily: Decimal | None, count: int) -> Decimal | None:
-    """Those that wait or are left out keep their parts, as they may have spent earlier in the day."""
+    """Those that wait or cannot be read keep their parts, as they may have spent earlier in the day."""
     if daily is None or not count:
         return None
-    if (part := even_part(daily, count)) < LEAST_SHARE:
-        what = (
-            f"daily-ceiling is {daily}, which leaves each of {count} repositories under {LEAST_SHARE} a day"
-        )
-        raise _invalid(
-            what, f"Raise it to {LEAST_SHARE * count}, or leave it out and run the fleet less often."
-        )
+    if not (part := even_part(daily, count)):
+        what = f"daily-ceiling is {daily}, which is under a cent for each of {count} repositories"
+        raise _invalid(what, "Raise it, or leave it out and run the fleet less often.")
     return part
 
 
@@ -109,17 +109,30 @@ def _turn(environment: Environment) -> int:
     return int(number) if re.fullmatch(r"[0-9]{1,18}", number) else int(digest(f"{now():%F %H}"), 16)
 
 
-def _notices(served: int, waiting: list[str]) -> list[Notice]:
-    if not served:
+def _notices(jobs: list[Job], backlogs: list[Backlog], waiting: list[str]) -> Iterator[Notice]:
+    if not jobs:
         text = "No repository can be served. Check the list or the topic, and what the token can read."
-        return [Notice(Level.WARNING, "empty_fleet", text)]
-    if not waiting:
-        return []
-    limit = (
-        "GitHub's matrix holds" if served == MATRIX_LIMIT else f"At {LEAST_SHARE} USD each, this run serves"
-    )
-    names = ", ".join(waiting[:_NAMED]) + (f" and {len(waiting) - _NAMED:,} more" * (len(waiting) > _NAMED))
-    return [Notice(Level.NOTICE, "waiting", f"{limit} {served}. Waiting for a later run: {names}.")]
+        yield Notice(Level.WARNING, "empty_fleet", text)
+    elif waiting:
+        limit = "GitHub's matrix holds" if len(jobs) == MATRIX_LIMIT else "This run serves"
+        yield Notice(
+            Level.NOTICE, "waiting", f"{limit} {len(jobs)}. Waiting for a later run: {_some(waiting)}."
+        )
+    thin = [
+        job.repository
+        for job, backlog in zip(jobs, backlogs, strict=True)
+        if job.cost_ceiling < USEFUL_SHARE and (backlog.is_red or backlog.open_issues)
+    ]
+    if thin:
+        text = (
+            f"A share under {USEFUL_SHARE} USD may cut an attempt short, which still uses up one of a "
+            f"finding's three. Raise the ceilings, or list fewer repositories. Work waits in: {_some(thin)}."
+        )
+        yield Notice(Level.WARNING, "thin_shares", text)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
 
 
 def _invalid(what: str, mend: str) -> Refusal:

@@ -1,14 +1,17 @@
 """Sums up a fleet's run from a folder that holds each downloaded artifact under its name."""
 
+from collections import defaultdict
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
 import msgspec
 
-from servo_heartbeat.fleet.results import NoReport, finished, is_amount, lost, report_in, result_of
+from servo_heartbeat.fleet.results import NoReport, is_amount, is_claim, record_in, report_in, result_of
 from servo_heartbeat.fleet.roster import read_text
 from servo_heartbeat.inbox.folder import REPORT
-from servo_heartbeat.memory.names import claim_name, plan_name
+from servo_heartbeat.memory.lineage import CLAIM, Claim
+from servo_heartbeat.memory.names import plan_name, stem
 from servo_heartbeat.records.fleet import MATRIX_LIMIT, PLAN, FleetReport, Job, JobResult, Plan, Standing
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.records.report import Level, Notice
@@ -23,12 +26,10 @@ _NO_PLAN = Notice(
 
 
 def sum_up(downloads: Path, plan_file: Path | None) -> FleetReport:
-    plan_file = plan_file or _saved_plan(downloads)
-    plan = _read_plan(plan_file) if plan_file else None
-    if plan:  # Where every job was lost, there may be no folder at all.
-        results = [result_of(job, downloads.resolve(), plan.planned_at) for job in plan.matrix.include]
-    else:
-        results = list(map(_unplanned, _artifacts(downloads)))
+    folders = _folders_in(downloads)
+    plans = map(_read_plan, [plan_file] if plan_file else _saved_plans(downloads, folders))
+    plan = max(plans, key=lambda it: it.planned_at, default=None)
+    results = _planned(plan, folders) if plan else _unplanned(_checked(downloads, folders))
     results.sort(key=lambda it: (list(Standing).index(it.status), -it.passed, it.repository.lower()))
     return FleetReport(
         ceiling_usd=plan.ceiling_usd if plan else sum((it.share_usd for it in results), Decimal(0)),
@@ -44,10 +45,15 @@ def sum_up(downloads: Path, plan_file: Path | None) -> FleetReport:
     )
 
 
-def _saved_plan(downloads: Path) -> Path | None:
+def _folders_in(downloads: Path) -> list[Path]:
+    """Where every job was lost, there may be no folder at all."""
+    return sorted(it for it in downloads.glob("*") if it.is_dir() and not it.is_symlink())
+
+
+def _saved_plans(downloads: Path, folders: list[Path]) -> list[Path]:
     """actions/download-artifact makes no folder for an artifact that is the only one."""
-    places = (*sorted(downloads.glob(f"{plan_name('*')}/{PLAN}")), downloads / PLAN)
-    return next((file for file in places if file.is_file()), None)
+    places = (*(it for it in folders if stem(it.name).endswith(plan_name(""))), downloads)
+    return [it / PLAN for it in places if (it / PLAN).is_file()]
 
 
 def _read_plan(file: Path) -> Plan:
@@ -60,26 +66,43 @@ def _read_plan(file: Path) -> Plan:
     return plan
 
 
-def _artifacts(downloads: Path) -> list[Path]:
+def _planned(plan: Plan, folders: list[Path]) -> list[JobResult]:
+    saved: dict[str, list[Path]] = defaultdict(list)
+    for folder in folders:
+        saved[stem(folder.name)].append(folder)
+    return [result_of(job, saved[job.artifact_name], plan.planned_at) for job in plan.matrix.include]
+
+
+def _checked(downloads: Path, folders: list[Path]) -> list[Path]:
     mend = "Download the run's artifacts into it, as `gh run download RUN --dir DIR` does."
     if not downloads.is_dir():
         reason = Reason.TARGET_NOT_DIRECTORY if downloads.exists() else Reason.TARGET_MISSING
         raise Refusal(reason, f"{downloads} is not a folder", mend)
     if (downloads / REPORT).exists():
         return [downloads.resolve()]
-    folders = sorted(it for it in downloads.iterdir() if it.is_dir() and not it.name.endswith(claim_name("")))
-    if not any((folder / REPORT).exists() for folder in folders):
+    if not any((folder / REPORT).exists() or is_claim(folder) for folder in folders):
         raise Refusal(Reason.INVALID_INPUT, f"{downloads} holds neither a plan nor a job's report", mend)
-    if len(folders) > MATRIX_LIMIT:
+    if len({stem(folder.name) for folder in folders}) > MATRIX_LIMIT:
         raise Refusal(Reason.INVALID_INPUT, f"{downloads} holds more folders than a run has jobs", mend)
     return folders
 
 
-def _unplanned(folder: Path) -> JobResult:
-    name = one_line(folder.name)
-    try:
+def _unplanned(folders: list[Path]) -> list[JobResult]:
+    jobs: dict[tuple[str, str], tuple[Job, list[Path]]] = {}
+    for folder in sorted(folders, key=is_claim):  # A report knows the share better than a claim does.
+        job = _job_of(folder)
+        jobs.setdefault((job.repository.lower(), job.artifact_name), (job, []))[1].append(folder)
+    return [result_of(job, its_folders, None) for job, its_folders in jobs.values()]
+
+
+def _job_of(folder: Path) -> Job:
+    """Of a lost job, a claim may be all that is left."""
+    name = one_line(stem(folder.name))
+    with suppress(NoReport):
         report = report_in(folder)
-    except NoReport as why:
-        return lost(Job(name, Decimal(0), name), why)
-    job = Job(one_line(report.repository or name), report.ceiling_usd, name)
-    return finished(job, name, report, report.spent_usd)
+        return Job(one_line(report.repository or name), report.ceiling_usd, name)
+    with suppress(NoReport):
+        claim = record_in(folder / CLAIM, Claim)
+        if is_amount(claim.usd):
+            return Job(one_line(claim.subject.repository or name), claim.usd, name)
+    return Job(name, Decimal(0), name)

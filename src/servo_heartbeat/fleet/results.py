@@ -1,18 +1,22 @@
-"""One job's result, from its downloaded artifact, which a repository's own code could have written."""
+"""One job's result, from its downloaded artifacts, which a repository's own code could have written."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
+from itertools import filterfalse
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from servo_heartbeat.budget.ledger import Ledger
 from servo_heartbeat.inbox.folder import REPORT
-from servo_heartbeat.memory.names import triage_only_name
+from servo_heartbeat.memory.lineage import CLAIM
 from servo_heartbeat.records.clock import stamp
 from servo_heartbeat.records.findings import Status
 from servo_heartbeat.records.fleet import Job, JobResult, Patch, Standing
-from servo_heartbeat.records.report import Level, Report
+from servo_heartbeat.records.report import AWAITS_CLAIM, Level, Report
 from servo_heartbeat.render.escape import one_line
 from servo_heartbeat.system.files import read_plain_file
 
@@ -20,70 +24,111 @@ _MAX_FILE_BYTES = 4 * 2**20
 _ABSURD = 10**9
 _PATCHES_KEPT = 10
 
+_Record = TypeVar("_Record")
+
 
 class NoReport(Exception):
     """Its message says what is there instead."""
 
 
-def result_of(job: Job, downloads: Path, planned_at: datetime) -> JobResult:
-    folders = [downloads / name for name in (job.artifact_name, triage_only_name(job.artifact_name))]
-    try:
-        folder = next((it for it in folders if _is_folder(it)), folders[0])
-        report = report_in(folder)
-        if report.repository and report.repository.lower() != job.repository.lower():
-            raise NoReport("Its report is of another repository.")
-        if report.started_at < stamp(planned_at):  # State is restored with its report in it.
-            raise NoReport("Its report is of an earlier run.")
-    except NoReport as why:
-        return lost(job, why)
-    return finished(job, folder.name, report, max(report.spent_usd, _in_ledger(folder, planned_at)))
+class _Beat(Struct, frozen=True):
+    artifact: str
+    report: Report
+    in_ledger: Decimal  # since the plan, with the attempts whose artifacts a re-run hid
+
+
+def result_of(job: Job, folders: Sequence[Path], planned_at: datetime | None) -> JobResult:
+    """A job that was re-run may have left several artifacts. The newest tells how it ended."""
+    by_run: dict[str, _Beat] = {}
+    why = "It left no artifact."
+    for folder in filterfalse(is_claim, folders):
+        try:
+            beat = _beat_in(folder, job, planned_at)
+            by_run[beat.report.run_id] = beat
+        except NoReport as lack:
+            why = str(lack)
+    if not (beats := sorted(by_run.values(), key=lambda it: it.report.started_at)):
+        return _lost(job, why)
+    last = beats[-1].report
+    if not last.exit_code and any(notice.code == AWAITS_CLAIM for notice in last.notices):
+        return _lost(job, "It was cancelled or killed before it could report.")
+    return _finished(job, beats)
 
 
 def report_in(folder: Path) -> Report:
-    if not _is_folder(folder):
-        raise NoReport("It left no artifact.")
-    try:
-        report = msgspec.json.decode(read_plain_file(folder / REPORT, _MAX_FILE_BYTES) or b"", type=Report)
-    except (ValueError, ArithmeticError, RecursionError) as error:
-        raise NoReport(f"Its {REPORT} is missing, damaged or over 4 MiB.") from error
+    report = record_in(folder / REPORT, Report)
     if not all(map(is_amount, (report.spent_usd, report.ceiling_usd, Decimal(report.open_actionable)))):
         raise NoReport(f"Its {REPORT} holds figures that cannot be true.")
     return report
+
+
+def record_in(file: Path, shape: type[_Record]) -> _Record:
+    try:
+        return msgspec.json.decode(read_plain_file(file, _MAX_FILE_BYTES) or b"", type=shape)
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise NoReport(f"Its {file.name} is missing, damaged or over 4 MiB.") from error
+
+
+def is_claim(folder: Path) -> bool:
+    return (folder / CLAIM).exists() and not (folder / REPORT).exists()
 
 
 def is_amount(figure: Decimal) -> bool:
     return figure.is_finite() and 0 <= figure < _ABSURD
 
 
-def lost(job: Job, why: NoReport) -> JobResult:
+def _beat_in(folder: Path, job: Job, planned_at: datetime | None) -> _Beat:
+    report = report_in(folder)
+    if report.repository and one_line(report.repository).lower() != job.repository.lower():
+        raise NoReport("Its report is of another repository.")
+    if planned_at and report.started_at < stamp(planned_at):  # State is restored with its report in it.
+        raise NoReport("Its report is of an earlier run.")
+    ledger, in_ledger = folder / "ledger.jsonl", Decimal(0)
+    if planned_at and read_plain_file(ledger, _MAX_FILE_BYTES):
+        in_ledger = Ledger(ledger).spent_since(planned_at)
+    return _Beat(one_line(folder.name, 255), report, in_ledger)
+
+
+def _finished(job: Job, beats: list[_Beat]) -> JobResult:
+    last = beats[-1].report
+    spent = max(sum((it.report.spent_usd for it in beats), Decimal(0)), *(it.in_ledger for it in beats))
+    proven = [
+        Patch(one_line(attempt.finding_id, 16), one_line(attempt.title), beat.artifact)
+        for beat in beats
+        for attempt in beat.report.attempts
+        if attempt.status is Status.PASSED
+    ]
+    ended = Standing.REFUSED if last.exit_code else Standing.COMPLETED
+    return JobResult(
+        repository=job.repository,
+        status=Standing.PROVEN if proven else ended,
+        artifact=beats[-1].artifact,
+        share_usd=job.cost_ceiling,
+        spent_usd=spent,
+        note=one_line(f"{_about_money(job, last, spent)} {_note(last)}"),
+        dispatched=sum(len(it.report.attempts) for it in beats),
+        passed=len(proven),
+        open_actionable=last.open_actionable,
+        halted_by_budget=last.halted_by_budget,
+        patches=tuple(proven[:_PATCHES_KEPT]),
+    )
+
+
+def _lost(job: Job, why: str) -> JobResult:
     return JobResult(
         repository=job.repository,
         status=Standing.LOST,
         artifact=job.artifact_name,
         share_usd=job.cost_ceiling,
         spent_usd=job.cost_ceiling,
-        note=str(why),
+        note=why,
     )
 
 
-def finished(job: Job, artifact: str, report: Report, spent: Decimal) -> JobResult:
-    proven = [attempt for attempt in report.attempts if attempt.status is Status.PASSED]
-    ended = Standing.REFUSED if report.exit_code else Standing.COMPLETED
-    return JobResult(
-        repository=job.repository,
-        status=Standing.PROVEN if proven else ended,
-        artifact=artifact,
-        share_usd=job.cost_ceiling,
-        spent_usd=spent,
-        note=one_line(_note(report) if spent <= job.cost_ceiling else "It spent more than its share."),
-        dispatched=len(report.attempts),
-        passed=len(proven),
-        open_actionable=report.open_actionable,
-        halted_by_budget=report.halted_by_budget,
-        patches=tuple(
-            Patch(one_line(it.finding_id, 16), one_line(it.title)) for it in proven[:_PATCHES_KEPT]
-        ),
-    )
+def _about_money(job: Job, report: Report, spent: Decimal) -> str:
+    if report.spent_usd > job.cost_ceiling:
+        return "It spent more than its share."
+    return "This counts what an earlier attempt of the run may have spent." * (spent > report.spent_usd)
 
 
 def _note(report: Report) -> str:
@@ -95,16 +140,3 @@ def _note(report: Report) -> str:
         report.halted_by and f"The {report.halted_by} ceiling halted the work.",
     )
     return next(filter(None, notes), "")
-
-
-def _in_ledger(folder: Path, since: datetime) -> Decimal:
-    """A beat killed after its claim leaves the report from before it, and a ledger that knows more."""
-    ledger = folder / "ledger.jsonl"
-    return Ledger(ledger).spent_since(since) if read_plain_file(ledger, _MAX_FILE_BYTES) else Decimal(0)
-
-
-def _is_folder(path: Path) -> bool:
-    try:
-        return path.is_dir() and not path.is_symlink()
-    except OSError:  # a name too long for the disk
-        return False

@@ -13,9 +13,11 @@ _COMMENT = re.compile(r"(?:^|(?<=[\s,;]))#.*")
 _WORD = re.compile(r"""[^\s,;"'`<>\[\]\u200b\ufeff\u2018\u2019\u201c\u201d]+""")
 _BULLET = re.compile(r"[-*+\u2022]|\d+[.)]")
 _NAME = r"(?P<name>\w[\w-]{0,99}/(?!\.\.?(?:/|$))[\w.-]{1,100}?)(?:\.git)?"
-_BARE = re.compile(rf"{_NAME}/?", re.ASCII)
+_LOGIN = re.compile(r"(?<=://).*@|^[^/]*@")  # It may hold a password.
+_BARE = re.compile(rf"{_NAME}/?", re.ASCII | re.IGNORECASE)
 _ADDRESS = re.compile(
-    rf"(?:[\w+]+://)?(?:[^/@]+@)?(?:www\.)?(?P<host>[\w.-]+)(?::\d+/|[:/]){_NAME}(?:[/?#].*)?", re.ASCII
+    rf"(?:[\w+]+://)?(?:[^/@]+@)?(?:www\.)?(?P<host>[\w.-]+)(?::\d+/|[:/]){_NAME}(?:[/?#].*)?",
+    re.ASCII | re.IGNORECASE,
 )
 
 
@@ -55,7 +57,7 @@ def _name(word: str, line: int, host: str) -> str:
     address = _ADDRESS.fullmatch(word)
     if address and address["host"].lower() in (host, "github.com"):
         return address["name"]
-    shown = word.rpartition("@")[2][:200] or word[:200]  # An address may hold a password.
+    shown = _LOGIN.sub("", word)[:200]
     raise Refusal(
         Reason.INVALID_INPUT,
         f"{shown!r}, on line {line} of the list, names no repository on {host}",

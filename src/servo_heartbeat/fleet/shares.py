@@ -6,15 +6,15 @@ from math import isqrt
 
 from servo_heartbeat.records.fleet import MATRIX_LIMIT, Backlog
 
+CENT = Decimal("0.01")
 # An attempt that its ceiling cuts short still uses up one of a finding's three.
-LEAST_SHARE = Decimal("0.50")
-_CENT = Decimal("0.01")
+USEFUL_SHARE = Decimal("0.50")
 _IDLE_WEIGHT = 10  # as much as one issue: scanners find work that no sign shows
 _RED_WEIGHT = 50
 
 
 def seats(ceiling: Decimal) -> int:
-    return min(int(ceiling // LEAST_SHARE), MATRIX_LIMIT)
+    return min(int(ceiling // CENT), MATRIX_LIMIT)
 
 
 def in_turn(names: Sequence[str], turn: int, seat_count: int) -> list[str]:
@@ -25,16 +25,19 @@ def in_turn(names: Sequence[str], turn: int, seat_count: int) -> list[str]:
 
 
 def shares(ceiling: Decimal, backlogs: Sequence[Backlog]) -> list[Decimal]:
-    """The least useful share for each, and the rest by weight. There must be a seat for each."""
+    """The same for each out of the first half, up to a useful share, and the rest by weight."""
     weights = list(map(_weight, backlogs))
-    spare, total = int((ceiling - LEAST_SHARE * len(weights)) // _CENT), sum(weights)
-    return [LEAST_SHARE + spare * weight // total * _CENT for weight in weights]
+    if not weights:
+        return []
+    least = min(USEFUL_SHARE, max(CENT, even_part(ceiling / 2, len(weights))))
+    spare, total = int((ceiling - least * len(weights)) // CENT), sum(weights)
+    return [least + spare * weight // total * CENT for weight in weights]
 
 
 def even_part(amount: Decimal, among: int) -> Decimal:
-    return int(amount // _CENT) // among * _CENT
+    return int(amount // CENT) // among * CENT
 
 
 def _weight(backlog: Backlog) -> int:
     """By the square root, as a beat attempts only a few issues however many there are."""
-    return _IDLE_WEIGHT + isqrt(100 * max(backlog.open_issues, 0)) + _RED_WEIGHT * backlog.is_red
+    return _IDLE_WEIGHT + isqrt(100 * max(backlog.open_issues, 0)) + _RED_WEIGHT * bool(backlog.is_red)

@@ -4,6 +4,7 @@ from urllib.parse import quote, urlencode
 
 from msgspec import Struct
 
+from servo_heartbeat.github.allowance import Allowance, Quota
 from servo_heartbeat.github.history import BRANCH_EVENTS, newest_decisive
 from servo_heartbeat.github.replies import RunPage
 from servo_heartbeat.github.transport import Transport
@@ -26,21 +27,23 @@ class Member(Struct, frozen=True):
 
 class Directory:
     def __init__(self, access: GitHubAccess) -> None:
-        self._transport = Transport(access)
+        # A full matrix takes more requests than one beat may make, so each kind has a beat's budget.
+        self._lists = Transport(access)
+        self._records, self._runs = (self._lists.under(Allowance(Quota())) for _ in range(2))
 
     def repository(self, name: str) -> Member:
-        return self._transport.get(f"/repos/{quote(name)}", "contents: read").decode(Member)
+        return self._records.get(f"/repos/{quote(name)}", "contents: read").decode(Member)
 
     def with_topic(self, organisation: str, topic: str) -> list[Member]:
         """From the organisation's own list, since a search may be stale and stops at 1,000."""
         path, query = f"/orgs/{quote(organisation)}/repos", {"sort": "full_name", "per_page": 100}
-        pages = self._transport.pages(path, "contents: read", query, _MAX_ORGANISATION_PAGES)
+        pages = self._lists.pages(path, "contents: read", query, _MAX_ORGANISATION_PAGES)
         return [member for page in pages for member in page.decode(list[Member]) if topic in member.topics]
 
     def is_red(self, member: Member) -> bool:
         """Whether a workflow fails on the default branch, by the last few runs alone."""
         query = urlencode({"branch": member.default_branch, "per_page": _RUNS_READ})
-        reply = self._transport.get(f"/repos/{quote(member.full_name)}/actions/runs?{query}", "actions: read")
+        reply = self._runs.get(f"/repos/{quote(member.full_name)}/actions/runs?{query}", "actions: read")
         runs = [
             it
             for it in reply.decode(RunPage).workflow_runs

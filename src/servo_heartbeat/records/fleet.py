@@ -41,7 +41,7 @@ class Backlog(Struct, frozen=True):
     """What seems to wait in a repository, by signs that cost no checkout."""
 
     open_issues: int = 0  # GitHub counts pull requests among them
-    is_red: bool = False
+    is_red: bool | None = False  # None where CI could not be read
 
 
 class LeftOut(Struct, frozen=True):
@@ -73,12 +73,13 @@ class Standing(StrEnum):
 class Patch(Struct, frozen=True):
     finding_id: str
     title: str
+    artifact: str
 
 
 class JobResult(Struct, frozen=True, kw_only=True):
     repository: str
     status: Standing
-    artifact: str
+    artifact: str  # the newest, where a re-run left several
     share_usd: Decimal
     spent_usd: Decimal  # of a lost job, its whole share
     note: str = ""
@@ -86,7 +87,7 @@ class JobResult(Struct, frozen=True, kw_only=True):
     passed: int = 0
     open_actionable: int = 0
     halted_by_budget: bool = False
-    patches: tuple[Patch, ...] = ()  # the first few that this beat proved
+    patches: tuple[Patch, ...] = ()  # the first few that this run proved
 
 
 class FleetReport(Struct, frozen=True, kw_only=True):

@@ -1,10 +1,12 @@
 """A fleet's plan and its report: for a terminal, and as job summaries."""
 
+import shlex
 from collections.abc import Sequence
 
 from rich.console import Group
 
 from servo_heartbeat.records.fleet import Backlog, FleetReport, JobResult, LeftOut, Plan, Standing
+from servo_heartbeat.records.settings import Runner
 from servo_heartbeat.render.escape import code, fenced, inline
 from servo_heartbeat.render.lines import Line
 from servo_heartbeat.render.markdown import more, page, section, table
@@ -13,7 +15,6 @@ from servo_heartbeat.render.words import UNTITLED, counted, usd
 # With 256 jobs, and every text cut to its length below, a summary stays under GitHub's 1 MiB.
 _ROWS = 100
 _NAME = 140
-_DOWNLOAD = "gh run download RUN --repo WORKFLOW_REPOSITORY --name ARTIFACT --dir DIR\ngit apply DIR/PATCH"
 
 
 def plan_view(plan: Plan) -> Group:
@@ -46,20 +47,20 @@ def report_view(report: FleetReport) -> Group:
     for job in report.repositories:
         lines.append(Line(f"{job.repository}: {_cost(job)}. {job.note}", label=_column(job.status)))
         lines += [
-            Line(f"{it.title} ({job.artifact}/patches/{it.finding_id}.patch)", label=_column(""))
+            Line(f"{it.title} ({it.artifact}/patches/{it.finding_id}.patch)", label=_column(""))
             for it in job.patches
         ]
     return Group(*lines, *_absent_lines(report.waiting, report.left_out))
 
 
-def report_summary(report: FleetReport) -> str:
+def report_summary(report: FleetReport, runner: Runner) -> str:
     header = ("Repository", "Result", "Spent", "Open", "Note")
     return page(
         [
             f"## {_headline(report)}",
             _totals(report),
             *(f"**Warning:** {inline(notice.text)}" for notice in report.notices),
-            *section("Proven patches", _patches(report)),
+            *section("Proven patches", _patches(report, runner)),
             *section("Repositories", table(header, map(_row, report.repositories))),
             *_absent(report.waiting, report.left_out),
         ]
@@ -74,7 +75,7 @@ def _plan_headline(plan: Plan) -> str:
 
 def _signs(backlog: Backlog) -> str:
     issues = counted(backlog.open_issues, "open issue or pull request", "open issues or pull requests")
-    return f"red CI, {issues}" if backlog.is_red else issues
+    return {True: "red CI, ", False: "", None: "CI not read, "}[backlog.is_red] + issues
 
 
 def _headline(report: FleetReport) -> str:
@@ -90,12 +91,12 @@ def _totals(report: FleetReport) -> str:
     return f"Spent {usd(report.spent_usd)} of {usd(report.ceiling_usd)}{assumed}. {work}."
 
 
-def _patches(report: FleetReport) -> list[str]:
+def _patches(report: FleetReport, runner: Runner) -> list[str]:
     rows = [
         (
             code(job.repository, _NAME),
             inline(patch.title or UNTITLED),
-            code(job.artifact, 255),
+            code(patch.artifact, 255),
             code(f"patches/{patch.finding_id}.patch"),
         )
         for job in report.repositories
@@ -103,11 +104,12 @@ def _patches(report: FleetReport) -> list[str]:
     ][:_ROWS]
     if not rows:
         return []
+    run = shlex.join([runner.run_id or "RUN", "--repo", runner.repository or "WORKFLOW_REPOSITORY"])
     return [
         *table(("Repository", "Finding", "Artifact", "Patch"), rows),
         *more(report.passed - len(rows), "report.json"),
         "To apply one, in a clone of its repository:",
-        fenced(_DOWNLOAD, "sh"),
+        fenced(f"gh run download {run} --name ARTIFACT --dir DIR\ngit apply DIR/PATCH", "sh"),
     ]
 
 
