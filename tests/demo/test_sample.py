@@ -16,3 +16,10 @@ def test_the_demo_leaves_a_folder_in_use_alone(red):
     done = red.run("demo", red.path)
 
     assert (done.code, done.json["reason"], red.git("status", "--porcelain")) == (2, "invalid_input", "")
+
+
+def test_without_git_the_demo_says_so_and_writes_nothing(red, tmp_path):
+    done = red.run("demo", tmp_path / "sample", env={"PATH": str(tmp_path)})
+
+    assert (done.json["reason"], "git is not installed" in done.json["message"]) == ("invalid_input", True)
+    assert not (tmp_path / "sample").exists()

@@ -103,7 +103,9 @@ def test_the_agent_is_checked_without_starting_it(green, agent, status, words):
     assert words in check["detail"]
 
 
-def test_without_a_commit_the_oracle_is_not_run(tmp_path):
-    done = Project(tmp_path / "project").write(CALCULATOR).run("doctor")
+def test_without_a_commit_neither_oracle_nor_watchers_are_run(tmp_path):
+    project = Project(tmp_path / "project").write(CALCULATOR)
+    done = project.configure(watchers={"lint": {"pack": "ruff"}}).run("doctor")
     assert done.code == 0
-    assert {"git", "oracle"} <= graded(done, "warning")
+    assert "git" in graded(done, "warning")
+    assert {checks(done)[name]["mend"] for name in ("oracle", "watchers")} == {"See the check of git."}

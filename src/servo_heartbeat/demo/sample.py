@@ -53,6 +53,8 @@ python={shlex.quote(sys.executable)}
 
 
 def make_sample(folder: Path | None) -> Path:
+    if not Git(Path()).ask("--version"):
+        raise Refusal(Reason.INVALID_INPUT, "git is not installed", "Install git, and run the demo again.")
     sample = folder or Path(tempfile.mkdtemp(prefix="heartbeat-demo-"))
     try:
         sample.mkdir(parents=True, exist_ok=True)

@@ -19,3 +19,6 @@ class Remark(Struct, frozen=True):
     detail: str
     mend: str | None = None
     output: str = ""
+
+
+NO_BASE = Remark("Not run, as there is no base.", "See the check of git.")

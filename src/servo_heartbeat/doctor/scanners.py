@@ -2,12 +2,13 @@
 
 import logging
 
+from servo_heartbeat.checkout.base import NoBase, find_base
 from servo_heartbeat.checkout.site import Site
 from servo_heartbeat.discover.grounds import SiteGrounds
-from servo_heartbeat.doctor.patient import Patient, Remark
-from servo_heartbeat.doctor.workspace import blank_report
+from servo_heartbeat.doctor.patient import NO_BASE, Patient, Remark
 from servo_heartbeat.oracle.contract import untracked_copies
 from servo_heartbeat.records.clock import now
+from servo_heartbeat.records.errands import blank_report
 from servo_heartbeat.records.settings import Call, Verb
 from servo_heartbeat.render.words import counted
 from servo_heartbeat.watchers.cursor import Cursor
@@ -20,6 +21,10 @@ log = logging.getLogger(__name__)
 
 def watchers(patient: Patient) -> Remark:
     configured = load_watchers(patient.config.watchers)
+    try:
+        find_base(patient.target, None, None, blank_report())
+    except NoBase:
+        return NO_BASE
     call = Call(verb=Verb.DISCOVER, target=patient.target)
     log.info("Running the watchers")
     with Site(call, untracked_copies, patient.config, patient.environment, blank_report()) as site:

@@ -4,10 +4,10 @@ import logging
 
 from servo_heartbeat.checkout.base import NoBase, find_base
 from servo_heartbeat.checkout.workshop import Workshop
-from servo_heartbeat.doctor.patient import Patient, Remark
-from servo_heartbeat.doctor.workspace import blank_report
+from servo_heartbeat.doctor.patient import NO_BASE, Patient, Remark
 from servo_heartbeat.oracle.contract import ORACLE, check_oracle, check_runnable, oracle_of
 from servo_heartbeat.proof.judge import Judge
+from servo_heartbeat.records.errands import blank_report
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.records.verdicts import CaseResult, OracleStatus, Verdict
 from servo_heartbeat.render.words import counted
@@ -27,7 +27,7 @@ def oracle(patient: Patient) -> Remark:
         base = find_base(target, None, None, report)
     except NoBase:
         check_runnable(working_copy)
-        return Remark("It was not run, as there is no base.", "See the check of git.")
+        return NO_BASE
     committed = oracle_of(target, base.commit)
     log.info("Running the oracle in a clean checkout of %s", base.commit[:7])
     with Workshop(base, committed.untracked, config, environment, report) as workshop:

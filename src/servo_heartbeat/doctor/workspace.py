@@ -11,17 +11,11 @@ from servo_heartbeat.doctor.patient import Patient, Remark
 from servo_heartbeat.inbox.folder import TRIAGE, TriageFolder
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.oracle.contract import MANIFEST, check_manifest
+from servo_heartbeat.records.errands import blank_report
 from servo_heartbeat.records.refusals import Reason, Refusal
-from servo_heartbeat.records.report import Report
-from servo_heartbeat.records.settings import Verb
 from servo_heartbeat.render.words import counted, usd
 from servo_heartbeat.system.git import Git
 from servo_heartbeat.system.sandbox.choice import open_sandbox
-
-
-def blank_report() -> Report:
-    """To catch the notices of a beat's parts."""
-    return Report(verb=Verb.RUN, run_id="", started_at="")
 
 
 def git(patient: Patient) -> Remark:

@@ -6,9 +6,14 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 from servo_heartbeat.records.refusals import Exit
-from servo_heartbeat.records.report import Notice
-from servo_heartbeat.records.settings import Limits
+from servo_heartbeat.records.report import Notice, Report
+from servo_heartbeat.records.settings import Limits, Verb
 from servo_heartbeat.records.verdicts import OracleStatus
+
+
+def blank_report() -> Report:
+    """To catch the notices of a beat's parts."""
+    return Report(verb=Verb.RUN, run_id="", started_at="")
 
 
 class Schedule(Struct, frozen=True):

@@ -54,6 +54,10 @@ def node(survey: Survey) -> Recipe:
     return Recipe(tuple(checks), tuple(preamble), setup)
 
 
+def configures_eslint(survey: Survey) -> bool:
+    return bool(survey.find(r"eslint\.config\.\w+|\.eslintrc(\.\w+)?"))
+
+
 def _manager(survey: Survey, package: Mapping[str, Any]) -> str:
     named = str(package.get("packageManager")).partition("@")[0]
     if named in ("npm", "pnpm", "yarn"):
@@ -109,7 +113,7 @@ def _linters(survey: Survey, scripts: Mapping[str, str], manager: str) -> Iterat
 
 def _has_eslint(survey: Survey) -> bool:
     is_installed = "eslint" in (survey.table("package.json", "devDependencies") or {})
-    return is_installed and bool(survey.find(r"eslint\.config\.\w+|\.eslintrc(\.\w+)?"))
+    return is_installed and configures_eslint(survey)
 
 
 def _is_built(package: Mapping[str, Any], survey: Survey) -> bool:

@@ -49,6 +49,10 @@ def python(survey: Survey) -> Recipe:
     return Recipe(checks, tuple(preamble), setup_for(survey, tools))
 
 
+def configures_ruff(survey: Survey) -> bool:
+    return survey.has("ruff.toml", ".ruff.toml") or survey.table("pyproject.toml", "tool", "ruff") is not None
+
+
 def _runner(survey: Survey, tests: list[str]) -> Check | None:
     if _is_pytest_configured(survey):
         return _pytest([])
@@ -96,7 +100,7 @@ def _pytest(files: list[str]) -> Check:
 
 
 def _linters(survey: Survey) -> Iterator[Check]:
-    if survey.has("ruff.toml", ".ruff.toml") or survey.table("pyproject.toml", "tool", "ruff") is not None:
+    if configures_ruff(survey):
         command = ["ruff", "check", "--no-fix", *survey.paths_given_to("ruff check")]
         yield Check("ruff", shlex.join(command), "ruff --version")
     if (flake8 := _section(survey, "flake8", ".flake8", "setup.cfg", "tox.ini")) is not None:

@@ -11,10 +11,10 @@ from servo_heartbeat.config.document import CONFIG_PATH
 from servo_heartbeat.config.load import load_config
 from servo_heartbeat.oracle.contract import MANIFEST, ORACLE, Oracle, check_in_place, oracle_of
 from servo_heartbeat.proof.judge import Judge
-from servo_heartbeat.records.errands import Scaffolding, Schedule
+from servo_heartbeat.records.errands import Scaffolding, Schedule, blank_report
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.records.report import Report
-from servo_heartbeat.records.settings import Config, Environment, Verb
+from servo_heartbeat.records.settings import Config, Environment
 from servo_heartbeat.records.verdicts import OracleStatus
 from servo_heartbeat.scaffold import texts
 from servo_heartbeat.scaffold.recipe import Recipe
@@ -35,7 +35,7 @@ _RESULT = re.compile(r"^oracle: (\S+) (passed|failed)$", re.MULTILINE)
 
 
 def scaffold(target: Path, environment: Environment, *, workflow: bool, force: bool) -> Scaffolding:
-    result, report = Scaffolding(), Report(verb=Verb.RUN, run_id="", started_at="")
+    result, report = Scaffolding(), blank_report()
     recipe = recipe_for(Survey(target))
     files = _files(target, recipe, workflow=workflow)
     for path, text in files.items():

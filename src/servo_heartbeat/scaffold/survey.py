@@ -25,19 +25,19 @@ class Survey:
         self._root = root
 
     @cached_property
-    def paths(self) -> list[str]:
+    def _paths(self) -> frozenset[str]:
         """Those that git has or would take; outside a repository, all."""
         try:
             listed = nul_separated(Git(self._root).run("ls-files", "-z", "-co", "--exclude-standard"))
         except ToolError:
             listed = []
-        return sorted({it for it in listed or self._walk() if _NOT_ITS_OWN.isdisjoint(it.split("/"))})
+        return frozenset(it for it in listed or self._walk() if _NOT_ITS_OWN.isdisjoint(it.split("/")))
 
     def find(self, pattern: str) -> list[str]:
-        return list(filter(re.compile(pattern).fullmatch, self.paths))
+        return sorted(filter(re.compile(pattern).fullmatch, self._paths))
 
     def has(self, *paths: str) -> bool:
-        return any(path in self.paths for path in paths)
+        return not self._paths.isdisjoint(paths)
 
     def text(self, path: str) -> str:
         return decode(read_plain_file(Path(os.path.realpath(self._root / path)), _MAX_BYTES) or b"")

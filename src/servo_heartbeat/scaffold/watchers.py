@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from servo_heartbeat.checkout.workshop import NotReady, Workshop
 from servo_heartbeat.records.watching import WatcherSettings
+from servo_heartbeat.scaffold.node import configures_eslint
+from servo_heartbeat.scaffold.python import configures_ruff
 from servo_heartbeat.scaffold.survey import Survey
 from servo_heartbeat.watchers.registry import load_watchers
 from servo_heartbeat.watchers.shell import Checkout, ScanFailed, Shell
@@ -37,15 +39,12 @@ def watchers_text(survey: Survey, workshop: Workshop) -> str:
 
 def _packs(survey: Survey) -> Iterator[tuple[str, bool]]:
     """Each pack that may fit, and whether the project has chosen that scanner for itself."""
-
-    def is_in_pyproject(tool: str) -> bool:
-        return survey.table("pyproject.toml", "tool", tool) is not None
-
     if survey.find(r".*\.py"):
-        yield "ruff", survey.has("ruff.toml", ".ruff.toml") or is_in_pyproject("ruff")
-        yield "bandit", bool(survey.find(r"\.bandit|\.?bandit\.ya?ml")) or is_in_pyproject("bandit")
+        yield "ruff", configures_ruff(survey)
+        is_in_pyproject = survey.table("pyproject.toml", "tool", "bandit") is not None
+        yield "bandit", is_in_pyproject or bool(survey.find(r"\.bandit|\.?bandit\.ya?ml"))
         yield "pip-audit", False
-    if survey.find(r"eslint\.config\.\w+|\.eslintrc(\.\w+)?"):
+    if configures_eslint(survey):
         yield "eslint", True
     yield "npm-audit", False
     yield "zizmor", bool(survey.find(r"(\.github/)?zizmor\.ya?ml"))
