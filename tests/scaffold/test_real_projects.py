@@ -22,6 +22,8 @@ RELEASES = {
         ("index.js", "tinf_read_bits(d, 5, 257)", "tinf_read_bits(d, 5, 256)"),
     ),
 }
+# Before the first commit `init` only writes. Its trial costs as much as the beat's, so one is enough.
+TRIED_BY_INIT = "tiny-inflate@1.0.3"
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -29,17 +31,26 @@ def test_init_then_run_proves_the_mend_unaided(tmp_path, release):
     sha256, (path, right, wrong) = RELEASES[release]
     project, env = Project(tmp_path / "project"), toolchain(*["npm", "node"] * ("@" in release))
     unpack = ["tar", "-xf", source_archive(release, sha256), "--strip-components=1", "--no-same-owner"]
+    unpack.append("--exclude=*.egg-info")  # No repository holds it, and setup would run again to rewrite it.
     subprocess.run(unpack, cwd=project.path, check=True)
     source = (project.path / path).read_text()
     assert source.count(right) == 1
-    project.write({path: source.replace(right, wrong)}).commit()
+    project.write({path: source.replace(right, wrong)})
+    if release == TRIED_BY_INIT:
+        project.commit()
 
-    assert project.run("init", env=env).json["oracle"] == "below_threshold"
+    assert project.run("init", env=env).json["oracle"] == (
+        "below_threshold" if release == TRIED_BY_INIT else None
+    )
     with (project.path / ".servo/heartbeat.yml").open("a") as config:
         config.write(f"agent:\n  command: |\n    {shlex.join(['sed', '-i', f's/{wrong}/{right}/', path])}\n")
     project.commit()
     attempt = project.run("run", env=env).attempt
 
-    assert (attempt["status"], attempt["rounds"]) == ("passed", 1)
+    assert (attempt["oracle_before"], attempt["status"], attempt["rounds"]) == (
+        "below_threshold",
+        "passed",
+        1,
+    )
     assert '"failed"' in (project.triage / "baseline.json").read_text()  # The roll call had names to call.
     assert project.git("apply", "--numstat", attempt["patch"]) == f"1\t1\t{path}"
