@@ -1,44 +1,17 @@
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from servo_heartbeat.config.document import read_document
+from servo_heartbeat.records.encoding import to_json
 from servo_heartbeat.records.refusals import Refusal
+from servo_heartbeat.records.settings import Config
 
 PIECES = [
-    *(
-        "budget",
-        "cost_ceiling",
-        "agent",
-        "command",
-        "watchers",
-        "prices",
-        "protect",
-        "owner",
-        "<<",
-        "2.50",
-        "nan",
-    ),
-    *(
-        ": ",
-        "\n",
-        "\n  ",
-        "\n    ",
-        "- ",
-        "[",
-        "]",
-        "{",
-        "}",
-        ", ",
-        "&a ",
-        "*a",
-        "? ",
-        "|",
-        "!!set ",
-        "~",
-        "'",
-        "\t",
-    ),
+    *["budget", "cost_ceiling", "agent", "command", "watchers", "prices", "protect", "owner", "setup", "<<"],
+    *["2.50", "nan", ": ", "\n", "\n  ", "\n    ", "- ", "[", "]", "{", "}", ", ", "&a ", "*a", "? ", "|"],
+    *["!!set ", "~", "'", "\t", "---", '"\\ud800"', '"\\Uffffffff"', "\\", "!"],
 ]
 
 
@@ -46,7 +19,7 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=16).map("".join))
 def test_any_text_is_a_config_or_a_refusal_that_names_the_file(text):
     try:
-        assert isinstance(read_document(text), dict)
+        to_json(msgspec.convert(read_document(text), Config))
     except Refusal as refusal:
         assert ".servo/heartbeat.yml" in refusal.what  # noqa: PT017 (either ending is right)
 
@@ -54,12 +27,25 @@ def test_any_text_is_a_config_or_a_refusal_that_names_the_file(text):
 def test_aliases_work_but_cannot_multiply():
     assert read_document("protect: &paths [a]\nexpose: *paths")["expose"] == ("a",)
     levels = "".join(f"  - &n{n + 1} [{', '.join([f'*n{n}'] * 9)}]\n" for n in range(40))
-    wide = ", ".join(f"w{n}: *w" for n in range(5000))
+    wide = ", ".join(f"w{n}: *w" for n in range(400))
     for bomb in (f"protect:\n  - &n0 x\n{levels}", f"watchers: {{w: &w {{paths: [{'a,' * 400}]}}, {wide}}}"):
-        with pytest.raises(Refusal, match=r"not a single value|over 500 entries"):
+        with pytest.raises(Refusal, match="aliases repeat over 256 KiB"):
             read_document(bomb)
 
 
-def test_nesting_without_end_is_refused():
-    with pytest.raises(Refusal, match="not YAML text"):
-        read_document("[" * 5000)
+@pytest.mark.parametrize("written", ["[a, b/c]", "a, b/c", "a,b/c", "|\n  a\n  b/c\n", "\n- a\n-\n- ' b/c '"])
+def test_a_list_is_read_in_each_of_its_spellings(written):
+    document = read_document(f"protect: {written}\nexpose: {written}")
+    assert document == {"protect": ("a", "b/c"), "expose": ("a", "b/c")}
+
+
+def test_an_argument_keeps_its_spaces_and_a_script_its_commas():
+    assert read_document("agent: {command: [cut, -d, ' ', '']}")["agent"]["command"] == ("cut", "-d", " ", "")
+    assert read_document("agent:\n  command: cut -d,")["agent"]["command"] == ("bash", "-c", "cut -d,")
+
+
+def test_a_glob_may_start_at_the_dot():
+    globs = r"[./db, '!./db/seeds', ., 'app/\[id\]', '{{name}}/**']"
+    meant = ("/db", "!/db/seeds", "*", r"app/\[id\]", "{{name}}/**")
+    document = read_document(f"protect: {globs}\nwatchers: {{lint: {{paths: {globs}}}}}")
+    assert document["protect"] == document["watchers"]["lint"]["paths"] == meant

@@ -72,6 +72,7 @@ def test_a_command_is_a_list_or_a_line_for_bash(load):
         CLEAN.encode("utf-16-le"),
         CLEAN.encode("cp1252"),
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(": ", ":\t"),
         CLEAN.replace("  ", "\u00a0\u00a0"),
         CLEAN.replace("2.50", '"2.50"').replace("4", "'4'").replace("true", '"Yes"'),
         CLEAN.replace("2.50", "$2.5").replace("kind: command", "kind: Command"),
@@ -100,7 +101,15 @@ def test_a_config_as_people_save_and_type_it_reads_like_a_clean_one(load, conten
         ("agent: {kind: command}", "no agent.command", "command:"),
         ("prices: {own: {input: 1}}", "prices.own.output is missing", "input and output"),
         ("setup: !!python/object/apply:os.system [id]", "not a single value", "one value"),
-        ("setup: \x07", "not YAML text", "UTF-8"),
+        ("\nsetup: \x07", "line 2: there is the control character", "Mend the YAML"),
+        ('setup: "\\ud800"', "escape", "Mend the YAML"),
+        ("setup: a\n---\n", "single document", "Mend the YAML"),
+        ("watchers:\n  a: &a {pack: ruff}\n  b: {<<: *a}", "line 3: merge keys", "Write the keys out"),
+        ("protect: db\\migrations", "line 1: protect is", "/ between folders"),
+        ("protect: db/*.{sql,py}", "line 1: protect is", "Braces"),
+        ("protect: ['db/*.{sql,py}']", "line 1: protect is", "Braces"),
+        ("protect:\n- a\n- '!'", "line 3: protect is '!'", ".gitignore"),
+        ("watchers: {a: {paths: '[z-a]'}}", "watchers.a.paths is", ".gitignore"),
         ("#" * 300_000, "over 256 KiB", "Check"),
     ],
     ids=lambda value: value[:30],
@@ -114,9 +123,10 @@ def test_a_broken_config_is_refused_with_its_cause_and_its_mend(load, content, c
     assert mend in refusal.value.recovery
 
 
-def test_a_config_under_the_other_suffix_is_not_passed_over(load):
-    with pytest.raises(Refusal, match=r"heartbeat\.yaml is not read"):
-        load(CLEAN, name="heartbeat.yaml")
+@pytest.mark.parametrize("name", ["heartbeat.yaml", "Heartbeat.yml", "heartbeat.yml.txt"])
+def test_a_misnamed_config_is_not_passed_over(load, name):
+    with pytest.raises(Refusal, match=f"{name} is not read"):
+        load(CLEAN, name=name)
 
 
 @pytest.mark.parametrize("typed", ["nan", "inf", "-inf", "0", "0.00", "-1", "2,50", "1e999", "two", ""])

@@ -46,3 +46,9 @@ def test_damage_is_told_by_its_line_in_the_file_and_not_in_its_batch(monkeypatch
     content = b"".join(line(servo_record(f"a{number}")) for number in range(9))
 
     assert read_lines(BytesIO(content + b"torn\n")).damaged == {10: b"torn"}
+
+
+def test_a_line_in_the_code_page_of_windows_loads():
+    saved = json.dumps(servo_record(title="Café"), ensure_ascii=False).encode("cp1252")
+
+    assert [it.title for it in read_lines(BytesIO(saved)).findings.values()] == ["Café"]

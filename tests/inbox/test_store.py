@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -95,24 +96,25 @@ def test_an_inbox_as_an_editor_saves_it_loads_like_a_clean_one(folder, resave):
 
 
 @pytest.mark.parametrize(
-    "damaged",
+    ("damaged", "cause"),
     [
-        json.dumps(servo_record("a9")).encode()[:90],
-        b'{"title": "\xff\xfe"}',
-        b"[1, 2]",
-        b"\0\0\0\0",
-        b"[" * 100_000,
-        json.dumps(servo_record("../../escape")).encode(),
-        json.dumps(servo_record("a9", status="maybe")).encode(),
+        (json.dumps(servo_record("a9")).encode()[:90], "not JSON at column"),
+        (b'{"title": "\xff\xfe"}', "no 'schema_version'"),
+        (b"[1, 2]", "not a JSON object"),
+        (b"\0\0\0\0", "not JSON"),
+        (b"[" * 100_000, "depth"),
+        (json.dumps(servo_record("../../escape")).encode(), "its id"),
+        (json.dumps(servo_record("a9", status="maybe")).encode(), "'maybe'"),
     ],
     ids=["torn", "not UTF-8", "no object", "NULs", "deep", "id is a path", "unknown status"],
 )
-def test_a_damaged_line_is_reported_and_set_aside_and_the_rest_loads(folder, damaged):
+def test_a_damaged_line_is_reported_and_set_aside_and_the_rest_loads(folder, damaged, cause):
     inbox = opened(
         folder, lines(servo_record("a1")).encode() + damaged + b"\n" + lines(servo_record("a2")).encode()
     )
 
     assert "Line 2 of inbox.jsonl is damaged" in inbox.damage
+    assert cause in inbox.damage
     assert [record["finding_id"] for record in saved(inbox)] == ["a1", "a2"]
     assert folder.read("inbox.damaged.txt") == damaged + b"\n"
 
@@ -197,3 +199,10 @@ def test_a_link_cannot_lead_the_state_out_of_the_target(tmp_path):
         pass
 
     assert not (tmp_path / "triage").exists()
+
+
+def test_a_record_that_is_a_pipe_or_nested_without_end_is_done_without(folder):
+    folder.write("deep.json", b'{"a":' + b"[" * 100_000)
+    os.mkfifo(folder.path / "pipe.json")
+
+    assert [folder.load(name, dict) for name in ("deep.json", "pipe.json")] == [None, None]

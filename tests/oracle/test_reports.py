@@ -1,7 +1,10 @@
 """Odd and damaged reports. Those of the real runners are read in tests/scaffold."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from servo_heartbeat.oracle import native, reports
 from servo_heartbeat.oracle.reports import read_reports
 
 
@@ -39,3 +42,24 @@ def test_unittest_before_python_3_11_gives_the_same_names(tmp_path):
 def test_a_go_test_that_never_ends_has_failed_and_packages_are_told_apart(tmp_path):
     log = "=== RUN   TestA\n--- PASS: TestA (0.00s)\nok  \tm/a\t0.1s\n=== RUN   TestA\nok  \tm/b\t0.1s\n"
     assert read(tmp_path, "go-test.log", log) == {"m/a::TestA": "passed", "m/b::TestA": "failed"}
+
+
+def test_a_report_past_a_limit_is_left_out_with_a_warning(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(reports, "_MAX_REPORTS", 2)
+    monkeypatch.setattr(reports, "_MAX_REPORT_BYTES", 20)
+    monkeypatch.setattr(reports.log, "handlers", [caplog.handler])
+    for name in ("0.txt", "b.xml", "c.xml"):
+        (tmp_path / name).write_text('<testcase name="long"/>')
+
+    assert read(tmp_path, "a.xml", '<testcase name="a"/>') == {"a": "passed"}
+    assert "Of 3 test reports, only the first 2" in caplog.text
+    assert "'b.xml' is not read" in caplog.text
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.text())
+def test_nothing_that_a_failing_test_prints_turns_it_into_a_pass(printed):
+    log = f"test_a (m.C) ... {printed}FAIL\n\n{'=' * 70}\nFAIL: test_a (m.C)\n\nRan 1 test in 0s\n"
+    assert ("m.C::test_a", "failed") in native.unittest(log)
+    log = f"=== RUN   TestA\n{printed}--- FAIL: TestA (0.00s)\nFAIL\tm\t0.1s\n"
+    assert ("m::TestA", "failed") in native.go_test(log)

@@ -6,6 +6,7 @@ from tests.support.skills import DESCRIPTIONS, skill_files
 
 FILE = ".claude/skills/odd/SKILL.md"
 PLAIN = "---\nname: odd\ndescription: Use when: café tests fail\n---\nBody\n"
+DEEP_ALIASES = "a: &a0 x\n" + "".join(f"a: &a{n + 1} {'[' * 40}*a{n}{']' * 40}\n" for n in range(60))
 
 
 @pytest.mark.parametrize(
@@ -16,6 +17,7 @@ PLAIN = "---\nname: odd\ndescription: Use when: café tests fail\n---\nBody\n"
         PLAIN.encode("utf-16"),
         PLAIN.replace(" ", "\xa0"),
         PLAIN.encode("cp1252"),
+        PLAIN.replace("name", "Name").replace("description", "Description"),
         "\n--- \ndescription: >-\n  Use when: café\n  tests fail\n---",
         "---\nname: odd\ndescription: Use when: café\n  tests fail\nmetadata:\n\tversion: 1\n---\n",
         "---\ndescription:\n  Use when: café\n  tests fail\n---\n",
@@ -43,6 +45,9 @@ def test_a_list_is_read_in_each_of_its_spellings(shelf, written):
         ({FILE: "---\ndescription: x\nplatforms: [linux\n---\n"}, "line 4 is not YAML"),
         ({FILE: "---\ndescription: x\na: " + "[" * 2000 + "]" * 2000 + "\n---\n"}, "nest"),
         ({FILE: f'---\ndescription: x\na: "\\Uffffffff{"x" * 5000}"\n---\n'}, "not YAML"),
+        ({FILE: f"---\na: &a {'w ' * 9000}\ndescription: x\ntags: [{'*a,' * 9000}]\n---\n"}, "aliases"),
+        ({FILE: f"---\n{DEEP_ALIASES}---\n"}, "nested too deeply"),
+        ({FILE.lower(): PLAIN}, "must be named SKILL.md"),
         ({FILE: b"\0\xff" * 50}, "no front matter"),
         ({FILE: PLAIN, ".claude/skills/odd/skill.manifest.yaml": "security: {"}, "not YAML"),
     ],
@@ -54,9 +59,16 @@ def test_a_broken_skill_is_reported_and_the_others_load(shelf, files, cause):
     assert cause in problem.detail
 
 
-def test_an_emoji_escaped_as_in_json_is_read_in_long_front_matter(shelf):
-    shelf.write({FILE: f'---\ndescription: "Ship \\ud83d\\ude80"\nnotes: {"x" * 5000}\n---\n'})
+def test_an_emoji_may_be_escaped_as_in_json(shelf):
+    shelf.write({FILE: '---\ndescription: "Ship \\ud83d\\ude80"\n---\n'})
     assert shelf.catalog().skills["odd"].description == "Ship \N{ROCKET}"
+
+
+def test_a_key_that_restricts_a_skill_holds_in_any_letter_case(shelf):
+    manifest = {"Security": {"Permission_Scope": "deploy"}}
+    shelf.add("migrations", manifest=manifest, **{"Disable-Model-Invocation": True})
+    skill = shelf.catalog().skills["migrations"]
+    assert (skill.only_when_pinned, skill.scopes) == (True, ("publication",))
 
 
 @pytest.mark.parametrize(("written", "is_safe"), [(True, True), (0, False), ("unknown", False)])
@@ -90,6 +102,6 @@ def test_a_link_is_followed_inside_the_repository_only_and_a_pipe_is_not_read(sh
 
     assert set(catalog.skills) == set(DESCRIPTIONS)
     assert [problem.detail for problem in catalog.problems] == [
-        "it is not a file",
+        "it cannot be read: it is not a file",
         "the link outside leads out of the repository",
     ]

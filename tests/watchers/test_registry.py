@@ -14,7 +14,6 @@ from servo_heartbeat.watchers.shell import batches
         ("lint", {}, "neither pack nor command"),
         ("lint", {"pack": "ruff", "command": ("x",)}, "Keep one"),
         ("lint", {"command": ("x",), "format": "json"}, "format: sarif"),
-        ("lint", {"pack": "ruff", "paths": ("a\\",)}, "bad glob"),
     ],
 )
 def test_a_bad_entry_is_refused_with_its_mend(name, entry, said):

@@ -1,4 +1,4 @@
-"""Reads YAML against the schema. It walks the parser's nodes, which know their lines and run nothing."""
+"""Reads YAML against the schema. Each refusal has its line."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -7,48 +7,38 @@ from typing import Any
 import yaml
 
 from servo_heartbeat.config.schema import CONFIG, Items, Named, Section, Shape, Value
-from servo_heartbeat.config.values import BadValue, words
+from servo_heartbeat.config.values import BadValue
 from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.system.yaml_nodes import BadYaml, compose
 
 CONFIG_PATH = ".servo/heartbeat.yml"
-_MOST_ENTRIES = 500
+_SHOWN = 200  # characters of a value
 _SYNTAX_MEND = "Mend the YAML. Indent with spaces, and quote a value that starts with * or @ or holds ': '."
 
 
 def read_document(text: str) -> dict[str, Any]:
     try:
-        root = yaml.compose(text.replace("\u00a0", " "), Loader=yaml.SafeLoader)  # as pasted from a web page
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        what = "there is a tab" if "'\\t'" in str(error.problem) else f"{error.problem}"
-        raise _refusal(mark.line if mark else 0, what, _SYNTAX_MEND) from error
-    except (yaml.YAMLError, RecursionError) as error:
-        what = f"{CONFIG_PATH} is not YAML text: {str(error).splitlines()[0]}"
-        raise Refusal(Reason.CONFIG_INVALID, what, "Save it as plain text in UTF-8.") from error
+        root = compose(text)
+    except BadYaml as fault:
+        raise _refusal(fault.line_index, str(fault), _SYNTAX_MEND) from fault
     return {} if root is None or _is_null(root) else _section(root, CONFIG, "")
 
 
 def _read(node: yaml.Node, shape: Shape, name: str) -> object:
-    # With aliases, a small file could hold one long list under every key of another.
-    if isinstance(node, yaml.CollectionNode) and len(node.value) > _MOST_ENTRIES:
-        raise _at(
-            node, f"{name} has over {_MOST_ENTRIES} entries", "Shorten it. A glob can stand for many paths."
-        )
     try:
         match shape:
             case Value(parse):
                 return parse(_scalar(node, name))
-            case Items() if isinstance(node, yaml.SequenceNode):
-                return tuple(words(_scalar(item, name)) for item in node.value)
-            case Items(alone):
-                return alone(words(_scalar(node, name)))
+            case Items(each) if isinstance(node, yaml.SequenceNode):
+                return tuple(_read(item, each, name) for item in node.value if not _is_bare_dash(item))
+            case Items(each, alone):
+                return tuple(map(each.parse, alone(_scalar(node, name))))
             case Section():
                 return _section(node, shape, f"{name}.")
             case Named(entry):
                 return {key.value: _read(it, entry, f"{name}.{key.value}") for key, it in _pairs(node, name)}
     except BadValue as mend:
-        shown = repr(node.value) if isinstance(node, yaml.ScalarNode) else "not usable"
-        raise _at(node, f"{name} is {shown}", str(mend)) from mend
+        raise _at(node, f"{name} is {node.value[:_SHOWN]!r}", str(mend)) from mend
 
 
 def _section(node: yaml.Node, section: Section, prefix: str) -> dict[str, Any]:
@@ -73,6 +63,8 @@ def _pairs(node: yaml.Node, name: str) -> Iterator[tuple[yaml.Node, yaml.Node]]:
     for key, value in node.value:
         if _scalar(key, "a key") in seen:
             raise _at(key, f"{key.value!r} is given twice", "Keep one of the two, or join them.")
+        if key.value == "<<":
+            raise _at(key, "merge keys (<<) are not read", "Write the keys out, or alias a whole value.")
         seen.add(key.value)
         yield key, value
 
@@ -86,6 +78,10 @@ def _scalar(node: yaml.Node, name: str) -> str:
 
 def _is_null(node: yaml.Node) -> bool:
     return bool(node.tag == "tag:yaml.org,2002:null" or node.value == "")
+
+
+def _is_bare_dash(item: yaml.Node) -> bool:
+    return isinstance(item, yaml.ScalarNode) and not (item.value or item.style)
 
 
 def _nearest(unknown: str, section: Section) -> str:

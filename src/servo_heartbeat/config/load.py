@@ -1,5 +1,6 @@
 """A flag or input beats a variable, which beats the config file, which beats the default."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,10 @@ from servo_heartbeat.config.schema import CONFIG, Section, Value
 from servo_heartbeat.config.values import BadValue
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.records.settings import OVERRIDES, AgentKind, Config, Environment
-from servo_heartbeat.system.files import decode
+from servo_heartbeat.system.reading import read_text
 
 _MAX_BYTES = 256 * 1024
+_MISNAMED = re.compile(r"heartbeat\.ya?ml(\.txt)?", re.IGNORECASE)  # Notepad adds the .txt.
 
 
 def load_config(target: Path, overrides: Mapping[str, str], environment: Environment) -> Config:
@@ -30,22 +32,18 @@ def load_config(target: Path, overrides: Mapping[str, str], environment: Environ
 
 
 def _text_of(path: Path) -> str:
-    if not path.exists():
-        # A ceiling in a file that is silently passed over would be the worst kind of surprise.
-        if (misnamed := path.with_suffix(".yaml")).exists():
-            raise Refusal(
-                Reason.CONFIG_INVALID, f"{misnamed.name} is not read", f"Rename it to {CONFIG_PATH}."
-            )
-        return ""
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise Refusal(
-                Reason.CONFIG_INVALID, f"{CONFIG_PATH} is over 256 KiB", "Check that it is the config."
-            )
-        return decode(path.read_bytes())
+        return read_text(path, _MAX_BYTES)
+    except (FileNotFoundError, NotADirectoryError):
+        # A ceiling in a file that is silently passed over would be the worst kind of surprise.
+        for file in path.parent.glob("*"):
+            if _MISNAMED.fullmatch(file.name):
+                mend = f"Rename it to {CONFIG_PATH}."
+                raise Refusal(Reason.CONFIG_INVALID, f"{file.name} is not read", mend) from None
+        return ""
     except OSError as error:
         what = f"{CONFIG_PATH} cannot be read: {error.strerror}"
-        raise Refusal(Reason.CONFIG_INVALID, what, "Make it a readable file, or remove it.") from error
+        raise Refusal(Reason.CONFIG_INVALID, what, "Check that it is the config, or remove it.") from error
 
 
 def _override(document: dict[str, Any], flag: str, typed: str) -> None:

@@ -1,6 +1,6 @@
 """Every key of the config, and how its value is read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from msgspec import Struct
 
@@ -15,7 +15,8 @@ class Value(Struct, frozen=True):
 class Items(Struct, frozen=True):
     """A list of texts. `alone` makes one of a single text."""
 
-    alone: Callable[[str], tuple[str, ...]] = lambda text: (text,)
+    each: Value = Value(values.words)
+    alone: Callable[[str], Iterable[str]] = values.listed
 
 
 class Section(Struct, frozen=True):
@@ -36,7 +37,8 @@ _PRICE = Value(values.price)
 _COUNT = Value(values.count)
 _SECONDS = Value(values.seconds)
 _SWITCH = Value(values.switch)
-_COMMAND = Items(alone=lambda script: ("bash", "-c", script))
+_COMMAND = Items(Value(values.argument), alone=lambda script: ("bash", "-c", script.strip()))
+_GLOBS = Items(Value(values.glob))
 
 CONFIG = Section(
     {
@@ -62,7 +64,7 @@ CONFIG = Section(
         "pass_env": Items(),
         "setup": _TEXT,
         "issues": Section({"label": _TEXT, "require_label": _SWITCH}),
-        "protect": Items(),
+        "protect": _GLOBS,
         "prices": Named(
             Section(
                 {"input": _PRICE, "output": _PRICE, "cache_read": _PRICE, "cache_write": _PRICE},
@@ -75,7 +77,7 @@ CONFIG = Section(
                     "pack": _TEXT,
                     "command": _COMMAND,
                     "format": _TEXT,
-                    "paths": Items(),
+                    "paths": _GLOBS,
                     "fix": _COMMAND,
                     "domain": _TEXT,
                     "interval": _SECONDS,
@@ -98,6 +100,6 @@ CONFIG = Section(
                 "identity": _TEXT,
             }
         ),
-        "owner": Items(alone=lambda names: tuple(names.replace(",", " ").split())),
+        "owner": Items(alone=lambda names: names.replace(",", " ").split()),
     }
 )

@@ -12,6 +12,7 @@ _AMOUNT = re.compile(
 )
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)\s*(s|m|min|h|d)?", re.IGNORECASE)
 _SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_WINDOWS_SEPARATOR = re.compile(r"\\(?![\[\]#! ])")
 
 
 class BadValue(Exception):
@@ -62,9 +63,36 @@ def one_of(choices: type[_Choice]) -> Callable[[str], _Choice]:
     return parse
 
 
-def words(text: str) -> str:
+def argument(text: str) -> str:
+    """As it is, since a space may be all that it says."""
     if "\0" in text:
         raise BadValue("Take the NUL character out.")
     if text.lstrip().startswith(("\u201c", "\u201d", "\u2018", "\u2019")):
         raise BadValue("Use straight quotes, not curly ones.")
-    return text.strip()
+    return text
+
+
+def words(text: str) -> str:
+    return argument(text).strip()
+
+
+def listed(text: str) -> list[str]:
+    return [item for item in re.split(r"[,\n]", text) if item.strip()]
+
+
+def glob(text: str) -> str:
+    """As in .gitignore. What people mean and git would match with nothing is respelled or refused."""
+    from pathspec import GitIgnoreSpec  # Most configs have no glob.
+
+    typed = words(text)
+    negation, body = ("!", typed[1:]) if typed.startswith("!") else ("", typed)
+    body = "*" if body in (".", "./") else re.sub(r"^\./", "/", body)
+    if _WINDOWS_SEPARATOR.search(body):
+        raise BadValue("Write / between folders.")
+    if "{" in body and ("," in body or "}" not in body):
+        raise BadValue("Braces are not expanded. List each glob by itself.")
+    try:
+        GitIgnoreSpec.from_lines([body, negation + body])
+    except (ValueError, re.error):
+        raise BadValue("Write a glob as in .gitignore, such as migrations/**.") from None
+    return negation + body

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from servo_heartbeat.checkout.site import Site
 from servo_heartbeat.discover.grounds import SiteGrounds
 from servo_heartbeat.inbox.store import Inbox
-from servo_heartbeat.oracle.contract import ORACLE
+from servo_heartbeat.oracle.contract import oracle_text
 from servo_heartbeat.proof.hiding import own_files
 from servo_heartbeat.proof.rules.charter import Charter
 from servo_heartbeat.proof.rules.judge import check_judge
@@ -20,7 +20,8 @@ from servo_heartbeat.records.report import Report
 from servo_heartbeat.records.secrets import Secrets
 from servo_heartbeat.records.settings import Config
 from servo_heartbeat.records.watching import Cycle
-from servo_heartbeat.system.files import decode, read_plain_file, remove_tree
+from servo_heartbeat.system.files import remove_tree
+from servo_heartbeat.system.git import Git
 from servo_heartbeat.watchers import sightings
 from servo_heartbeat.watchers.cursor import CYCLES, FOLDER, Advice, Cursor, file_of
 from servo_heartbeat.watchers.registry import load_watchers
@@ -29,7 +30,6 @@ from servo_heartbeat.watchers.watcher import Watcher
 
 _CYCLES_KEPT = 30
 _FAILURES_KEPT = 50
-_MAX_ORACLE_BYTES = 2**20
 _SOME_FILE = Blob(Mode.FILE, b"")
 
 
@@ -132,9 +132,10 @@ class Patrol:
         return cycle
 
     def _charter(self) -> Charter:
+        target, tree = self._inbox.folder.target, self._grounds.tree()
         prefix = self._grounds.workshop.base.prefix
-        oracle = decode(read_plain_file(self._inbox.folder.target / ORACLE, _MAX_ORACLE_BYTES) or b"")
-        tracked = frozenset(prefix + path for path in self._grounds.tree().files)
+        oracle = oracle_text(target, Git(target), tree.commit, prefix)
+        tracked = frozenset(prefix + path for path in tree.files)
         return Charter(self._protect, prefix, oracle, tracked, Secrets())
 
 

@@ -13,13 +13,14 @@ from servo_heartbeat.records.encoding import to_json
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.records.report import LOCK_CONTENDED
 from servo_heartbeat.records.secrets import Secrets
-from servo_heartbeat.system.files import make_self_ignoring, remove_tree, write_atomically
+from servo_heartbeat.system.files import make_self_ignoring, read_plain_file, remove_tree, write_atomically
 
 TRIAGE = ".servo/triage"
 REPORT = "report.json"
 DISCOVERY = "discovery.json"
 BASELINE = "baseline.json"
 SKILL_HISTORY = "skills.json"
+MAX_FILE_BYTES = 2**30  # As an inbox, that is about two million findings.
 
 _Record = TypeVar("_Record")
 _LOCK = ".inbox.lock"
@@ -58,7 +59,7 @@ class TriageFolder:
                     f"another beat holds the lock, so nothing was done ({LOCK_CONTENDED})"
                 ) from error
             for draft in self.path.rglob(".*.tmp"):  # what a kill in the middle of a write leaves
-                draft.unlink()
+                self.remove(str(draft.relative_to(self.path)))
             yield
         finally:
             give_back(self.target, self.path.parent)
@@ -71,10 +72,7 @@ class TriageFolder:
             write_atomically(self.path / name, redacted.encode(errors="surrogateescape"))
 
     def read(self, name: str) -> bytes | None:
-        try:
-            return (self.path / name).read_bytes()
-        except OSError:
-            return None
+        return read_plain_file(self.path / name, MAX_FILE_BYTES)
 
     def remove(self, name: str) -> None:
         with self._writing():
@@ -87,7 +85,7 @@ class TriageFolder:
         """None where it is missing or damaged: these records can all be made again, or done without."""
         try:
             return msgspec.json.decode(self.read(name) or b"", type=kind)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             return None
 
     def replace_with(self, files: Mapping[str, bytes]) -> None:

@@ -16,6 +16,7 @@ from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.system.files import decode
 
 _BATCH_BYTES = 2**18
+_FAULT_CHARACTERS = 120
 _DECODER = msgspec.json.Decoder(Finding)
 _IS_FILE_NAME = re.compile(r"[\w-]{1,64}", re.ASCII).fullmatch  # An id names files and a branch.
 _SCHEMA_1_REASONS = {
@@ -30,6 +31,7 @@ _PARTS: dict[str, type[Struct]] = {"evidence": Evidence, "outcome": Outcome}
 class Contents(Struct):
     findings: dict[str, Finding] = field(default_factory=dict)
     damaged: dict[int, bytes] = field(default_factory=dict)  # by line number
+    first_fault: str = ""
     # Keys that this release does not know, by finding id, to be written back as they were.
     foreign_keys: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -68,26 +70,37 @@ def _one_by_one(batch: bytes, lines_before: int, versions: set[int], contents: C
     for number, line in enumerate(batch.splitlines(), start=lines_before + 1):
         if findings := _all_current(line, versions):
             yield from findings
-        elif (finding := _irregular(line, versions, contents)) and _IS_FILE_NAME(finding.finding_id):
-            yield finding
         elif line.strip():
-            contents.damaged[number] = line
+            try:
+                yield _irregular(line, versions, contents)
+            except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+                contents.damaged[number] = line
+                contents.first_fault = contents.first_fault or f"line {number}: {_fault(error)}"
 
 
-def _irregular(line: bytes, versions: set[int], contents: Contents) -> Finding | None:
+def _irregular(line: bytes, versions: set[int], contents: Contents) -> Finding:
     import json  # It takes what msgspec refuses.
 
-    try:
-        # The detour mends half of a surrogate pair, which servo leaves when it cuts a title.
-        record = json.loads(json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace"))
-        versions.add(int(record["schema_version"]))
-        foreign = _take_foreign_keys(record)
-        finding = msgspec.convert(_upgraded(record), Finding, strict=False)
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
-        return None
+    # The detour mends half of a surrogate pair, which servo leaves when it cuts a title.
+    record = json.loads(json.dumps(json.loads(decode(line)), ensure_ascii=False).encode(errors="replace"))
+    if not isinstance(record, dict):
+        raise TypeError("it is not a JSON object")
+    versions.add(int(record["schema_version"]))
+    foreign = _take_foreign_keys(record)
+    finding = msgspec.convert(_upgraded(record), Finding, strict=False)
+    if not _IS_FILE_NAME(finding.finding_id):
+        raise ValueError("its id cannot name a file")
     if foreign:
         contents.foreign_keys[finding.finding_id] = foreign
     return finding
+
+
+def _fault(error: Exception) -> str:
+    from json import JSONDecodeError
+
+    if isinstance(error, JSONDecodeError):
+        return f"it is not JSON at column {error.colno}"
+    return f"it has no {error}" if isinstance(error, KeyError) else str(error)[:_FAULT_CHARACTERS]
 
 
 def _take_foreign_keys(record: dict[str, Any], kind: type[Struct] = Finding) -> dict[str, Any]:
@@ -100,7 +113,7 @@ def _take_foreign_keys(record: dict[str, Any], kind: type[Struct] = Finding) -> 
 
 def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
     """Fills in what schemas 1 and 2 lack."""
-    source = Source(record["source"].strip().lower())
+    source = Source(str(record["source"]).strip().lower())
     actionable = record.get("actionable", source is Source.ISSUE)
     defaults = {
         "provenance": provenance(source),
@@ -111,7 +124,7 @@ def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
         "actionable_reason": _SCHEMA_1_REASONS.get(source),
         "priority": (2 if source is Source.CI else 1) if actionable else 0,
     }
-    status = record["status"].strip().lower()
+    status = str(record["status"]).strip().lower()
     return defaults | record | {"schema_version": SCHEMA_VERSION, "source": source, "status": status}
 
 

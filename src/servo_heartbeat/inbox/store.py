@@ -1,21 +1,19 @@
 """The inbox: every finding, loaded from `inbox.jsonl` and saved back to it."""
 
-import errno
-import os
 from decimal import Decimal
 
 import msgspec
 
-from servo_heartbeat.inbox.folder import TRIAGE, TriageFolder
+from servo_heartbeat.inbox.folder import MAX_FILE_BYTES, TRIAGE, TriageFolder
 from servo_heartbeat.inbox.lines import Contents, read_lines
 from servo_heartbeat.records.clock import now
 from servo_heartbeat.records.encoding import to_json_lines
 from servo_heartbeat.records.findings import Finding, Reading
 from servo_heartbeat.records.lifecycle import reconcile
 from servo_heartbeat.records.refusals import Reason, Refusal
+from servo_heartbeat.system.reading import open_file
 
 _INBOX = "inbox.jsonl"
-_MAX_BYTES = 2**30  # about two million findings
 _SET_ASIDE = "inbox.damaged.txt"
 
 
@@ -23,9 +21,7 @@ class Inbox:
     def __init__(self, folder: TriageFolder) -> None:
         self.folder = folder
         try:
-            with (folder.path / _INBOX).open("rb") as file:
-                if os.fstat(file.fileno()).st_size > _MAX_BYTES:
-                    raise OSError(errno.EFBIG, "it is over 1 GiB")
+            with open_file(folder.path / _INBOX, MAX_FILE_BYTES) as file:
                 contents = read_lines(file)
         except (FileNotFoundError, NotADirectoryError):
             contents = Contents()
@@ -34,6 +30,7 @@ class Inbox:
             raise Refusal(Reason.INBOX_UNREADABLE, what) from error
         self.findings = contents.findings
         self._damaged, self._foreign_keys = contents.damaged, contents.foreign_keys
+        self._first_fault = contents.first_fault
         self._is_changed = bool(self._damaged)
 
     @property
@@ -47,7 +44,10 @@ class Inbox:
             if len(self._damaged) == 1
             else f"Lines {numbers} of {_INBOX} are"
         )
-        return f"{lines} damaged; the rest loaded. Saving sets such lines aside in {TRIAGE}/{_SET_ASIDE}."
+        return (
+            f"{lines} damaged ({self._first_fault}); the rest loaded. "
+            f"Saving sets such lines aside in {TRIAGE}/{_SET_ASIDE}."
+        )
 
     def find(self, prefix: str) -> Finding:
         wanted = prefix.strip().lower()

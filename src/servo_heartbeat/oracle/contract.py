@@ -3,6 +3,7 @@
 import codecs
 import json
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,10 +12,11 @@ from servo_heartbeat.records.patches import Mode
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.system.files import decode
 from servo_heartbeat.system.git import Git
+from servo_heartbeat.system.reading import open_file, read_text
 
 ORACLE = "oracle.sh"
 MANIFEST = ".servo/install.json"
-_MAX_MANIFEST_BYTES = 2**20
+_MAX_BYTES = 2**20  # of either
 
 
 class Oracle(Struct, frozen=True):
@@ -32,6 +34,13 @@ def check_oracle(target: Path) -> None:
         raise Refusal(Reason.ORACLE_MISSING, f"there is no {ORACLE} in {target}")
     if not (target / ORACLE).stat().st_mode & stat.S_IXUSR:
         raise Refusal(Reason.ORACLE_NOT_EXECUTABLE, f"{ORACLE} has no run bit")
+    try:
+        open_file(target / ORACLE, _MAX_BYTES).close()
+    except OSError as error:
+        what = f"{ORACLE} cannot be read: {error.strerror}"
+        raise Refusal(
+            Reason.ORACLE_ENV_ERROR, what, "Make it a short script that starts your checks."
+        ) from error
 
 
 def oracle_of(target: Path, commit: str) -> Oracle:
@@ -46,18 +55,32 @@ def oracle_of(target: Path, commit: str) -> Oracle:
 
 def untracked_copies(target: Path, commit: str) -> dict[str, bytes]:
     tracked = Git(target).text("ls-tree", "--name-only", commit, "--", ORACLE, MANIFEST).splitlines()
-    paths = (path for path in (ORACLE, MANIFEST) if path not in tracked and (target / path).is_file())
-    return {path: (target / path).read_bytes() for path in paths}
+    copies = {}
+    for path in (ORACLE, MANIFEST):
+        if path not in tracked:
+            with suppress(OSError), open_file(target / path, _MAX_BYTES) as file:
+                copies[path] = file.read()
+    return copies
+
+
+def oracle_text(target: Path, git: Git, commit: str, prefix: str) -> str:
+    """For those who need no oracle: the commit's, which `git` has, else the untracked copy, else nothing."""
+    if committed := git.ask("cat-file", "blob", f"{commit}:{prefix}{ORACLE}"):
+        return committed
+    try:
+        return read_text(target / ORACLE, _MAX_BYTES)
+    except OSError:
+        return ""
 
 
 def check_manifest(target: Path) -> None:
     try:
-        if (target / MANIFEST).stat().st_size > _MAX_MANIFEST_BYTES:
-            raise ValueError("it is over 1 MiB")
-        manifest = json.loads(decode((target / MANIFEST).read_bytes()))
+        manifest = json.loads(read_text(target / MANIFEST, _MAX_BYTES))
     except (FileNotFoundError, NotADirectoryError):
         raise Refusal(Reason.MANIFEST_MISSING, f"there is no {MANIFEST} in {target}") from None
-    except (OSError, ValueError, RecursionError) as error:
+    except OSError as error:
+        raise Refusal(Reason.MANIFEST_MALFORMED, f"{MANIFEST} cannot be read: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
         raise Refusal(Reason.MANIFEST_MALFORMED, f"{MANIFEST} cannot be read as JSON: {error}") from error
     for key in ("installed_tier", "components"):
         if not isinstance(manifest, dict) or key not in manifest:

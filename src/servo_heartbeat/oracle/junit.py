@@ -2,6 +2,7 @@
 
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
@@ -59,13 +60,19 @@ def _node_tests(element: Element, parents: tuple[str, ...]) -> Iterator[Case]:
 def _vitest(cases: list[Element]) -> Iterator[Case]:
     """A file or a suite that fails as a whole is reported as one more test."""
     names = [_name_of(case) for case in cases]
+    in_order = sorted(names)
     for name, case in zip(names, cases, strict=True):
         result = _result_of(case)
         if result is CaseResult.FAILED and (
-            case.get("name") == case.get("classname") or any(it.startswith(f"{name} > ") for it in names)
+            case.get("name") == case.get("classname") or _starts_any(f"{name} > ", in_order)
         ):
             result = CaseResult.UNLOADED
         yield name, result
+
+
+def _starts_any(start: str, in_order: list[str]) -> bool:
+    place = bisect_left(in_order, start)
+    return place < len(in_order) and in_order[place].startswith(start)
 
 
 def _mocha(cases: list[Element]) -> Iterator[Case]:

@@ -4,19 +4,17 @@ from functools import cached_property
 from pathlib import Path
 
 from servo_heartbeat.checkout.vault import Vault
-from servo_heartbeat.oracle.contract import ORACLE
+from servo_heartbeat.oracle.contract import oracle_text
 from servo_heartbeat.proof.rules.charter import Charter
 from servo_heartbeat.proof.rules.review import review
 from servo_heartbeat.publish.desk import Desk, Unpublishable
 from servo_heartbeat.publish.remote import remote_url, remote_variables
 from servo_heartbeat.records.publication import Act, Write
-from servo_heartbeat.system.files import decode, read_plain_file
 from servo_heartbeat.system.git import AUTHOR, Git
 from servo_heartbeat.system.process import ToolError
 
 _DEFAULT, _THEIRS = "refs/remote/default", "refs/remote/branch"
 _DEPTHS = (100, 2**31 - 1)  # The second is git's word for all of the history.
-_MAX_ORACLE_BYTES = 2**20
 
 
 class Press:
@@ -95,11 +93,10 @@ class Press:
 
     def _charter(self, base: str, vault: Vault) -> Charter:
         prefix = self._target.text("rev-parse", "--show-prefix")
-        untracked = read_plain_file(self._target.folder / ORACLE, _MAX_ORACLE_BYTES) or b""
         return Charter(
             protect=self._desk.config.protect,
             prefix=prefix,
-            oracle_text=self._git.ask("cat-file", "blob", f"{base}:{prefix}{ORACLE}") or decode(untracked),
+            oracle_text=oracle_text(self._target.folder, self._git, base, prefix),
             tracked=frozenset(vault.entries),
             secrets=self._desk.environment.secrets,
         )

@@ -28,7 +28,11 @@ def open_router(gate: Gate, history: Mapping[str, Record], environment: Environm
 
 def _meaning(gate: Gate, environment: Environment) -> Meaning | None:
     model = gate.settings.model
-    if model == "none" or not gate.catalog.skills or not (model or all(map(find_spec, _EXTRA))):
+    if (
+        (model or "").lower() == "none"
+        or not gate.catalog.skills
+        or not (model or all(map(find_spec, _EXTRA)))
+    ):
         return None
     try:
         from servo_heartbeat.skills.embeddings import Embeddings

@@ -5,8 +5,9 @@ from pathlib import Path
 import msgspec
 
 from servo_heartbeat.records.refusals import Reason, Refusal
-from servo_heartbeat.system.files import decode
+from servo_heartbeat.system.reading import read_argument
 
+_MAX_BYTES = 64 * 2**20
 _SHAPE = 'Write one object on each line, such as {"id": "a", "text": "the task", "exclude": ["a-skill"]}.'
 
 
@@ -18,7 +19,7 @@ class Task(msgspec.Struct, frozen=True):
 
 def read_batch(path: Path) -> list[Task]:
     try:
-        lines = decode(path.read_bytes()).split("\n")
+        lines = read_argument(path, _MAX_BYTES).split("\n")
     except OSError as error:
         raise Refusal(Reason.INVALID_INPUT, f"{path} cannot be read: {error.strerror}", _SHAPE) from error
     return [_task(line, f"line {number} of {path}") for number, line in enumerate(lines, 1) if line.strip()]

@@ -1,6 +1,7 @@
 """Discovery: every skill under the roots, and a word on each that could not be read."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,12 +12,13 @@ from servo_heartbeat.skills.fields import Fields, Malformed, parse, split_front_
 from servo_heartbeat.skills.lock import read_lock
 from servo_heartbeat.skills.places import LOCK, Root, Tree
 from servo_heartbeat.skills.skill import MANIFEST_FILE, POLICY_FILE, SKILL_FILE, Skill, describe
-from servo_heartbeat.system.files import decode
+from servo_heartbeat.system.reading import read_text
 
 _DEEPEST = 6
 _MOST_BARE_FOLDERS = 2000  # under one root, and neither a skill nor in one
 _LARGEST_FILE = 2**20
 _NOT_SEARCHED = (*LITTER, "node_modules", ".venv", ".servo")
+_MISNAMED = re.compile(r"skill\.md(\.txt)?", re.IGNORECASE).fullmatch
 _ANYWHERE = Path("/")
 
 _Entries = dict[str, os.DirEntry[str]]
@@ -68,6 +70,8 @@ class Catalog:
             if SKILL_FILE in entries:
                 in_skill = True
                 yield folder, label, entries
+            elif not in_skill and (misnamed := next(filter(_MISNAMED, entries), None)):
+                self._report(f"{label}/{misnamed}", f"it must be named {SKILL_FILE}")
             elif not in_skill and (bare := bare + 1) > _MOST_BARE_FOLDERS:
                 self._report(root.label, f"the search stopped after {_MOST_BARE_FOLDERS:,} folders")
                 return
@@ -118,12 +122,6 @@ class Catalog:
 
 def _text(file: os.DirEntry[str] | Path, fence: Path) -> str:
     try:
-        path = followed(Path(file), fence) if file.is_symlink() else file
-        if not path.is_file():
-            raise Malformed("it is not a file")
-        if path.stat().st_size > _LARGEST_FILE:
-            raise Malformed("it is over 1 MiB")
-        with open(path, "rb", buffering=0) as stream:  # noqa: PTH123
-            return decode(stream.read())
+        return read_text(followed(Path(file), fence) if file.is_symlink() else Path(file), _LARGEST_FILE)
     except OSError as error:
         raise Malformed(f"it cannot be read: {error.strerror}") from error

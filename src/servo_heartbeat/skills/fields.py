@@ -1,19 +1,19 @@
 """YAML as people really write it in a skill's files."""
 
+import json
 import re
 from collections.abc import Iterator
 
 import yaml
 
 from servo_heartbeat.records.routing import Port
+from servo_heartbeat.system.yaml_nodes import BadYaml, compose
 
-# The base loaders build only text, lists and mappings, so `version: 1.10` stays as it was typed.
-_FAST_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_MOST_FOR_FAST_LOADER = 4096  # It recurses in C, where deep nesting is a crash and not an error.
 _LONGEST = 65_536
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _BARE_VALUE = re.compile(r"^([\w-]+):\n?[ \t]+(?![|>][-+\d]*[ \t]*$)(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 _INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
+_ESCAPED_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 _NUMBER = re.compile(r"(\d[\d_, ]{0,15})(?:\.0*)?")
 _NOTHING = ("", "~", "null", "none", "false", "no", "off", "0")
 
@@ -22,19 +22,11 @@ class Malformed(Exception):
     """Its message says what is wrong with the file."""
 
 
-class _SlowLoader(yaml.BaseLoader):
-    def construct_scalar(self, node: yaml.ScalarNode) -> str:
-        """JSON escapes an emoji as two halves, and a half cannot be written anywhere."""
-        return (
-            str(super().construct_scalar(node)).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        )
-
-
 class Fields:
-    """A mapping, read by dotted path. What is absent or has another shape reads as empty."""
+    """A mapping, read by dotted path in any case. What is absent or has another shape reads as empty."""
 
     def __init__(self, document: object = None) -> None:
-        self._document = document
+        self._entries = _folded(document)
 
     def text(self, path: str) -> str:
         if not (value := self._at(path)):
@@ -53,16 +45,14 @@ class Fields:
 
     def within(self, *paths: str) -> Iterator[str]:
         """Every text at any depth, and every key that is switched on."""
-        waiting, seen = list(filter(None, map(self._at, paths))), set()
+        waiting = list(filter(None, map(self._at, paths)))
         while waiting:
             if isinstance(value := waiting.pop(), str):
                 yield value
-            elif id(value) not in seen:  # Aliases can repeat a part without bound.
-                seen.add(id(value))
-                if isinstance(value, dict):
-                    waiting += [part for entry in value.items() if _is_on(entry[1]) for part in entry]
-                else:
-                    waiting += _as_list(value)
+            elif isinstance(value, dict):
+                waiting += [part for entry in value.items() if _is_on(entry[1]) for part in entry]
+            else:
+                waiting += _as_list(value)
 
     def flag(self, path: str) -> bool | None:
         text = self.text(path).lower()
@@ -78,13 +68,9 @@ class Fields:
         return tuple(Port(it.text("name"), it.text("type"), bool(it.flag("required"))) for it in entries)
 
     def _at(self, path: str) -> object:
-        if not (value := self._document):
-            return None
-        for key in path.split("."):
-            if not isinstance(value, dict):
-                return None
-            value = value.get(key)
-        return value
+        key, _, rest = path.partition(".")
+        value = self._entries.get(key)
+        return Fields(value)._at(rest) if value and rest else value
 
 
 def split_front_matter(text: str) -> tuple[str, str]:
@@ -97,14 +83,13 @@ def split_front_matter(text: str) -> tuple[str, str]:
 def parse(text: str, first_line: int = 1) -> Fields:
     if len(text) > _LONGEST:
         raise Malformed("the YAML is over 64 KiB")
-    text = text.replace("\xa0", " ")  # from a web page; YAML would take it for part of a key
     try:
         document = _load(text)
-    except yaml.YAMLError as error:
+    except BadYaml as fault:
         try:
             document = _load(_mended(text))
-        except yaml.YAMLError:
-            raise Malformed(_explained(error, first_line)) from error
+        except BadYaml:
+            raise Malformed(f"line {fault.line_index + first_line} is not YAML: {fault}") from fault
     if not isinstance(document, dict | None):
         raise Malformed("the YAML is not a mapping of `key: value` lines")
     return Fields(document)
@@ -112,11 +97,20 @@ def parse(text: str, first_line: int = 1) -> Fields:
 
 def _load(text: str) -> object:
     try:
-        return yaml.load(text, _FAST_LOADER if len(text) <= _MOST_FOR_FAST_LOADER else _SlowLoader)
+        return _plain(compose(text))
     except RecursionError as error:
-        raise Malformed("the YAML is nested too deeply") from error
-    except (ValueError, OverflowError) as error:
-        raise yaml.YAMLError("an escape names no character") from error
+        raise Malformed("the YAML is nested too deeply, through aliases") from error
+
+
+def _plain(node: yaml.Node | None) -> object:
+    """Only text, lists and mappings, so that `version: 1.10` stays as it was typed."""
+    if isinstance(node, yaml.SequenceNode):
+        return list(map(_plain, node.value))
+    if isinstance(node, yaml.MappingNode):
+        if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
+            raise BadYaml("a key is in brackets or braces", node.start_mark.line)
+        return {key.value: _plain(value) for key, value in node.value}
+    return node and node.value
 
 
 def _mended(text: str) -> str:
@@ -125,19 +119,18 @@ def _mended(text: str) -> str:
     def as_block(entry: re.Match[str]) -> str:
         try:
             _load(entry[0])
-        except yaml.YAMLError:
-            if entry[1] in ("name", "description", "when_to_use", "argument-hint", "compatibility"):
+        except BadYaml:
+            if entry[1].lower() in ("name", "description", "when_to_use", "argument-hint", "compatibility"):
                 return f"{entry[1]}: >-\n  {' '.join(entry[2].split())}"
         return entry[0]
 
-    spaced = _INDENT.sub(lambda indent: indent[0].expandtabs(2), text)
+    text = _ESCAPED_PAIR.sub(lambda halves: json.loads(f'"{halves[0].lower()}"'), text)  # JSON's emoji
+    spaced = _INDENT.sub(lambda indent: indent[0].expandtabs(2), text.replace("\xa0", " "))
     return _BARE_VALUE.sub(as_block, spaced)
 
 
-def _explained(error: yaml.YAMLError, first_line: int) -> str:
-    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"line {error.problem_mark.line + first_line} is not YAML: {error.problem}"
-    return f"it is not YAML: {' '.join(str(error).split())}"
+def _folded(value: object) -> dict[str, object]:
+    return {key.lower(): it for key, it in value.items()} if isinstance(value, dict) else {}
 
 
 def _as_list(value: object) -> list[object]:

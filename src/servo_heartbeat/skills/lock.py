@@ -14,7 +14,10 @@ from servo_heartbeat.skills.contents import Files, digest_of, followed
 from servo_heartbeat.skills.fields import Malformed
 from servo_heartbeat.skills.places import LOCK, Tree
 from servo_heartbeat.skills.skill import MANIFEST_FILE, Skill
-from servo_heartbeat.system.files import decode, write_atomically
+from servo_heartbeat.system.files import write_atomically
+from servo_heartbeat.system.reading import read_text
+
+_MAX_BYTES = 16 * 2**20  # about 50,000 skills
 
 
 class _Lock(msgspec.Struct, frozen=True):
@@ -29,8 +32,8 @@ def approval_of(skill: Skill, files: Files) -> Approval:
 
 def read_lock(tree: Tree) -> dict[str, Approval]:
     try:
-        text = decode(followed(tree.target / LOCK, tree.top).read_bytes())
-        return msgspec.json.decode(text, type=_Lock).skills
+        text = read_text(followed(tree.target / LOCK, tree.top), _MAX_BYTES)
+        return msgspec.json.decode(text, type=_Lock, strict=False).skills
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:

@@ -38,5 +38,5 @@ def known_scopes(texts: Iterable[str]) -> set[str]:
 
 
 def scopes_of_tools(allowed_tools: Iterable[str]) -> list[str]:
-    tools = re.findall(r"\w+", re.sub(r"\(.*?\)", " ", " ".join(allowed_tools).lower()))
+    tools = re.findall(r"\w+", re.sub(r"\([^()]*\)", " ", " ".join(allowed_tools).lower()))
     return [_OF_TOOLS[tool] for tool in tools if tool in _OF_TOOLS]

@@ -26,15 +26,7 @@ def load_watchers(settings: Mapping[str, WatcherSettings]) -> dict[str, Watcher]
             raise _invalid(name, "has a name that is unfit for a folder", mend)
         if (other := spellings.setdefault(name.lower(), name)) != name:
             raise _invalid(name, f"differs from {other!r} only in case", "Rename one of the two.")
-    return {name: _watcher(name, entry) for name, entry in settings.items()}
-
-
-def _watcher(name: str, entry: WatcherSettings) -> Watcher:
-    pack = _pack_of(name, entry)
-    try:
-        return Watcher(name, pack, entry)
-    except (ValueError, re.error) as error:
-        raise _invalid(name, f"has a bad glob ({error})", "Write `paths` as in .gitignore.") from error
+    return {name: Watcher(name, _pack_of(name, entry), entry) for name, entry in settings.items()}
 
 
 def _pack_of(name: str, entry: WatcherSettings) -> Pack:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from servo_heartbeat.records.refusals import Reason, Refusal
-from servo_heartbeat.system.files import decode
+from servo_heartbeat.system.reading import read_argument
 
 _MAX_BYTES = 16 * 2**20
 _LONGEST = 1000
@@ -36,11 +36,8 @@ def read_sketches(file: Path) -> dict[str, str]:
 
 def _entries(file: Path) -> Iterator[tuple[str, object]]:
     try:
-        with file.open("rb") as stream:
-            content = stream.read(_MAX_BYTES + 1)
-        if len(content) > _MAX_BYTES:
-            raise _bad(file, "is over 16 MiB", _SHAPE)
-        document = json.loads(decode(content).strip() or "{}", object_pairs_hook=_Pairs, strict=False)
+        text = read_argument(file, _MAX_BYTES)
+        document = json.loads(text.strip() or "{}", object_pairs_hook=_Pairs, strict=False)
     except OSError as error:
         raise _bad(file, f"cannot be read: {error.strerror}", "Give the path of the file.") from error
     except (ValueError, RecursionError) as error:

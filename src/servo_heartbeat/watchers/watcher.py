@@ -13,7 +13,7 @@ from servo_heartbeat.records.watching import WatcherSettings
 from servo_heartbeat.watchers.pack import Hit, Pack, Scan
 from servo_heartbeat.watchers.shell import ScanFailed, Shell, batches, with_tools
 
-MAX_HITS = 100_000
+_MAX_HITS = 100_000
 _NAME, _SENTENCES, _PATH = 120, 600, 1000  # characters kept of a scanner's words
 _LAST_LINE = 2**31
 _SHELL_WORD = re.compile(r"""[^\s"';&|()<>=]+""")
@@ -26,8 +26,8 @@ class Watcher:
         self.domain = settings.domain or pack.domain
         self.interval = pack.interval if settings.interval is None else settings.interval
         self._units = GitIgnoreSpec.from_lines(pack.units)
-        self._included = _spec([glob for glob in settings.paths if glob[:1] != "!"] or ["*"])
-        self._excluded = _spec([glob[1:] for glob in settings.paths if glob[:1] == "!"])
+        self._included = GitIgnoreSpec.from_lines([it for it in settings.paths if it[:1] != "!"] or ["*"])
+        self._excluded = GitIgnoreSpec.from_lines(it[1:] for it in settings.paths if it[:1] == "!")
         self._settings_files = GitIgnoreSpec.from_lines(pack.settings)
 
     def units(self, files: Iterable[str]) -> list[str]:
@@ -67,21 +67,17 @@ class Watcher:
         except (ValueError, LookupError, TypeError, AttributeError) as error:  # as another's pack may raise
             why = _tamed(repr(error), _SENTENCES, shell.secrets)
             raise ScanFailed(f"The pack cannot read what its scanner printed: {why}") from error
-        if len(scan.hits) > MAX_HITS:
-            raise ScanFailed(f"The scanner has over {MAX_HITS} findings; narrow its rules or `paths`.")
         secrets = shell.secrets
         failed = {path: why for path, why in scan.failures.items() if self.watches(path)}
         wanted = {path for path in {hit.path for hit in scan.hits} if not path or self.watches(path)}
+        hits = [hit for hit in scan.hits if hit.path in wanted and hit.path not in failed]
+        if len(hits) > _MAX_HITS:
+            raise ScanFailed(f"The scanner has over {_MAX_HITS:,} findings; narrow its rules or `paths`.")
         return Scan(
-            [_tamed_hit(hit, secrets) for hit in scan.hits if hit.path in wanted and hit.path not in failed],
+            [_tamed_hit(hit, secrets) for hit in hits],
             scan.scanned - failed.keys(),
             {_printable(path, secrets): _tamed(why, _SENTENCES, secrets) for path, why in failed.items()},
         )
-
-
-def _spec(globs: Sequence[str]) -> GitIgnoreSpec:
-    """People write the target as a dot, which .gitignore does not know."""
-    return GitIgnoreSpec.from_lines("*" if it in (".", "./") else re.sub(r"^\./", "/", it) for it in globs)
 
 
 def _tamed_hit(hit: Hit, secrets: Secrets) -> Hit:

@@ -1,0 +1,40 @@
+import pytest
+import yaml
+
+from servo_heartbeat.system import yaml_nodes
+from servo_heartbeat.system.yaml_nodes import BadYaml, compose
+
+
+@pytest.fixture(autouse=True, params=[yaml_nodes._LOADER, yaml.SafeLoader], ids=["C", "Python"])
+def loader(request, monkeypatch):
+    monkeypatch.setattr(yaml_nodes, "_LOADER", request.param)
+
+
+def repeating(times):
+    return f"a: &a [{'x' * 1022}]\nb: [{'*a,' * times}]"
+
+
+@pytest.mark.parametrize("text", [repeating(256), "[" * 50 + "]" * 50], ids=["aliases", "depth"])
+def test_text_at_a_limit_is_read(text):
+    assert compose(text).value
+
+
+@pytest.mark.parametrize(
+    ("text", "line_index", "cause"),
+    [
+        (repeating(257), 1, "aliases repeat over 256 KiB"),
+        ("a: &a\n  - *a", 1, "aliases repeat"),
+        ("[" * 51 + "]" * 51, 0, "nested over 50 deep"),
+        ("- " * 100_000, 0, "nested over 50 deep"),
+        ("café:\n\tb: 1", 1, "there is a tab"),
+        ("a: *b", 0, "undefined alias"),
+        ('a: "\\ud800"', 0, "escape"),
+        ('a: "\\Uffffffff"', 0, "escape"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_fault_has_its_line_and_its_cause(text, line_index, cause):
+    with pytest.raises(BadYaml, match=cause) as fault:
+        compose(text)
+
+    assert fault.value.line_index == line_index
