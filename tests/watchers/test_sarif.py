@@ -1,7 +1,10 @@
 import json
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from servo_heartbeat.watchers.pack import Severity
 from servo_heartbeat.watchers.sarif import read_sarif
@@ -91,3 +94,11 @@ def test_trouble_with_one_file_fails_that_file():
 def test_a_run_that_did_not_complete_fails_the_scan(run):
     with pytest.raises(ScanFailed):
         read(**run)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="/\\\0")), st.text(min_size=1), st.text())
+def test_any_file_name_and_message_come_through_and_no_address_breaks_the_scan(name, message, address):
+    result = {"message": {"text": message}, **at(uri=f"file:///repo/src/{quote(name)}.py")}
+    hit, _ = read(result, at(uri=address)).hits
+    assert (hit.path, hit.message) == (f"src/{name}.py", message)

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from urllib.parse import unquote
 
 from servo_heartbeat.watchers.pack import Hit, Scan, Severity
@@ -25,6 +26,7 @@ _UNREADABLE = ("invalid-syntax",)  # Ruff gives a file that it cannot parse as a
 _FILE_SCHEME = re.compile(r"^file:(//(localhost)?(?=/)|//)?", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"\{(\d{1,3})\}")
 _DEEPEST_BASE = 8
+_DEEPEST_PATH = 64
 
 
 def read_sarif(printed: Printed, shell: Shell) -> Scan:
@@ -63,6 +65,7 @@ def _troubles(run: Run) -> Iterator[Notification]:
 class _Reader:
     def __init__(self, run: Run, shell: Shell) -> None:
         self._run, self._shell = run, shell
+        self._is_in_project = cache(lambda path: bool(shell.read(path)))
         components = (*(run.tool.extensions or ()), run.tool.driver)
         self._rules = {rule.id: rule for component in components for rule in component.rules or ()}
 
@@ -116,9 +119,9 @@ class _Reader:
         """A file of the project under another root, as a container has it. A bare name proves too little."""
         if not (path.startswith("/") and self._shell.relative(path).startswith("/")):
             return path
-        parts = posixpath.normpath(path).strip("/").split("/")
+        parts = posixpath.normpath(path).strip("/").split("/")[-_DEEPEST_PATH:]
         tails = ("/".join(parts[start:]) for start in range(len(parts) - 1))
-        return next(filter(self._shell.read, tails), path)
+        return next(filter(self._is_in_project, tails), path)
 
 
 def _decoded(uri: str) -> str:

@@ -20,7 +20,11 @@ _MAX_SOURCE_BYTES = 8 * 2**20
 _MAX_ARGUMENT_BYTES = 100_000  # Linux promises 128 KiB, for the variables too.
 _LAST_WORDS = 300
 _WITH_TOOLS = 'PATH="$PWD/node_modules/.bin:$PATH:$0"; exec "$@"'
-_INTO_FILE = 'exec "$@" >"$0"'
+# A scanner that prints without end would fill the disk long before its time is over.
+_INTO_FILE = f"""
+( (while sleep 1; do [ $(wc -c <"$0") -gt {_MAX_OUTPUT_BYTES} ] && kill -9 $$; done) >/dev/null 2>&1 & )
+exec "$@" >"$0"
+"""
 
 
 class ScanFailed(Exception):
@@ -74,10 +78,12 @@ class Shell:
             raise printed.failure(f"did not finish in {self._timeout:g} s; raise the watcher's `timeout`")
         if finished.never_started:
             raise printed.failure("could not start; install it with `setup`, or commit it with its run bit")
+        if stdout is None and file.exists():
+            raise printed.failure(f"printed more than {_MAX_OUTPUT_BYTES // 2**20} MiB")
         if finished.code not in fine:
             raise printed.failure(f"exited {finished.code}")
         if stdout is None:
-            raise printed.failure(f"printed more than {_MAX_OUTPUT_BYTES // 2**20} MiB")
+            raise printed.failure("removed the file that holds its output")
         return printed
 
     def read(self, path: str) -> str:

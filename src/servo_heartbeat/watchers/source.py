@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from servo_heartbeat.records.findings import digest
 
-_QUOTED = r""" "(?:[^"\\\n]|\\.)*" | '(?:[^'\\\n]|\\.)*' """
+# An escaped quote opens nothing, or each one after an unclosed quote would search the line anew.
+_QUOTED = r""" "(?:[^"\\\n]|\\.)*+" | '(?:[^'\\\n]|\\.)*+' | \\["'] """
 # What can start no token is passed over in one step, which is several times faster.
 _TOKENS = r"""[^"'`\#/=\\()\[\]{{}}\n]*+
     (?: (?P<text>{}) | (?P<comment>{}) | (?P<open>[(\[{{]) | (?P<close>[)\]}}]) | (?P<end>\n) | . )"""
@@ -76,7 +77,8 @@ def _statements(path: str, text: str) -> Iterator[tuple[int, int, str]]:
     is_python = path.endswith(_PYTHON_SUFFIXES)
     tokens = _PYTHON if is_python else _BRACED if _BRACED_SUFFIX.search(path) else _PLAIN
     joining: list[bool] = []
-    code, start, position, first = "", 0, 0, 1
+    pieces: list[str] = []  # of the statement so far, between its comments
+    start, position, first = 0, 0, 1
     for token in tokens.finditer(text):
         kind = token.lastgroup
         if kind == "open":
@@ -84,12 +86,13 @@ def _statements(path: str, text: str) -> Iterator[tuple[int, int, str]]:
         elif kind == "close":
             del joining[-1:]
         elif kind == "comment":
-            code, position = code + text[position : token.start(kind)], token.end()
+            pieces.append(text[position : token.start(kind)])
+            position = token.end()
         elif kind == "end" and not (joining and joining[-1]):
             end = token.end()
             following = first + text.count("\n", start, end)
-            yield first, following - 1, code + text[position:end]
-            code, start, position, first = "", end, end, following
+            yield first, following - 1, "".join(pieces) + text[position:end]
+            pieces, start, position, first = [], end, end, following
 
 
 def _scopes(statements: Iterator[str]) -> Iterator[str]:
