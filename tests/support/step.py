@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from tests.support.forks import run_action
+
 
 @dataclass
 class Step:
@@ -29,7 +31,9 @@ def variables_for(project, inputs=None):
 
 
 def run_step(project, inputs=None, env=None):
-    done = project.call(program="heartbeat-action", env=variables_for(project, inputs) | (env or {}))
+    variables = project.environment(variables_for(project, inputs) | (env or {}))
+    code, log, stderr = run_action(project.path, variables, project.home)
+    print(log, stderr, sep="\n")  # pytest shows it when the test fails
     outputs, summary = ((project.home / name).read_text() for name in ("outputs", "summary"))
     values = re.findall(r"^([\w-]+)<<(\S+)\n(.*?)\n\2$", outputs, re.MULTILINE | re.DOTALL)
-    return Step(done.code, done.stdout, {name: value for name, _, value in values}, summary)
+    return Step(code, log, {name: value for name, _, value in values}, summary)

@@ -1,0 +1,59 @@
+"""Runs `heartbeat-action` as forks of one process, so that no step pays for Python's start and its imports.
+
+As a program it reads a line of JSON, `[folder, variables, stdout, stderr]`, and answers with the exit code.
+"""
+
+import atexit
+import functools
+import json
+import os
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+_LOADED_AHEAD = (
+    "genai_prices.data",
+    "genai_prices.data_snapshot",
+    "servo_heartbeat.github.connection",
+    "servo_heartbeat.dispatch.on_the_base",
+)
+
+
+def run_action(folder, variables, logs):
+    """The exit code, stdout and stderr. `logs` is a folder to keep the two in."""
+    server, streams = _server(), (logs / "stdout", logs / "stderr")
+    print(json.dumps([folder, variables, *streams], default=str), file=server.stdin, flush=True)
+    return int(server.stdout.readline()), *(stream.read_text() for stream in streams)
+
+
+@functools.cache
+def _server():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    server = subprocess.Popen([sys.executable, "-I", __file__], env={}, encoding="utf-8", **pipes)
+    atexit.register(server.communicate)
+    return server
+
+
+def _serve():
+    from servo_heartbeat.__main__ import action
+
+    for module in ("servo_heartbeat.action.main", *_LOADED_AHEAD):
+        import_module(module)
+    for line in sys.stdin:
+        if not (pid := os.fork()):
+            _become_a_step(*json.loads(line))
+            action()
+        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), flush=True)
+
+
+def _become_a_step(folder, variables, stdout, stderr):
+    os.chdir(folder)
+    os.environ.update(variables)
+    for descriptor, (path, mode) in enumerate([(os.devnull, "r"), (stdout, "w"), (stderr, "w")]):
+        with Path(path).open(mode) as file:
+            os.dup2(file.fileno(), descriptor)
+
+
+if __name__ == "__main__":
+    _serve()
