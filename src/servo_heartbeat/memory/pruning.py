@@ -11,13 +11,24 @@ _UNPROVEN_PATCHES_KEPT = 100
 
 def prune(folder: TriageFolder, findings: Iterable[Finding]) -> None:
     """What goes is still in the artifact of the run that made it. A proven patch that waits always stays."""
-    dated = [(it.outcome.dispatched_at or "", it) for it in findings if it.outcome]
-    newest_first = (finding for _, finding in sorted(dated, key=lambda pair: pair[0], reverse=True))
-    for rank, finding in enumerate(newest_first):
-        is_resolved = finding.status is Status.RESOLVED
+    for rank, (saved_as, statuses) in enumerate(_attempts(findings).items()):
+        is_resolved = statuses == {Status.RESOLVED}
         if is_resolved or rank >= _TRANSCRIPTS_KEPT:
-            folder.remove(transcript_name(finding.finding_id))
-            folder.remove(trace_name(finding.finding_id))
-        if is_resolved or (rank >= _UNPROVEN_PATCHES_KEPT and finding.status is not Status.PASSED):
-            folder.remove(patch_name(finding.finding_id))
-            folder.remove(attempt_name(finding.finding_id))
+            folder.remove(transcript_name(saved_as))
+            folder.remove(trace_name(saved_as))
+        if is_resolved or (rank >= _UNPROVEN_PATCHES_KEPT and Status.PASSED not in statuses):
+            folder.remove(patch_name(saved_as))
+            folder.remove(attempt_name(saved_as))
+
+
+def _attempts(findings: Iterable[Finding]) -> dict[str, set[Status]]:
+    """Newest first: the id that each one's files are saved under, and how all of its findings stand."""
+    dated = (
+        (outcome.dispatched_at or "", outcome.lead or finding.finding_id, finding.status)
+        for finding in findings
+        if (outcome := finding.outcome)
+    )
+    attempts: dict[str, set[Status]] = {}
+    for _, saved_as, status in sorted(dated, reverse=True):
+        attempts.setdefault(saved_as, set()).add(status)
+    return attempts
