@@ -100,3 +100,15 @@ def test_foreign_text_gives_the_runner_no_command(green, hub):
 
     assert "boom" in step.log
     assert (step.annotations("error"), "##[" in step.log) == ([], False)
+
+
+def test_a_retention_beyond_any_calendar_still_saves(green, artifacts):
+    run_step(green, {"mode": "discover", "retention-days": "999999999"}, artifacts.environment())
+
+    assert list(artifacts.finalized) == ["servo-triage"]
+
+
+def test_a_name_that_github_forbids_is_refused_before_the_beat(green, artifacts):
+    step = run_step(green, {"artifact-name": "a/b"}, artifacts.environment())
+
+    assert (step.outputs["reason"], list(artifacts.finalized)) == ("invalid_input", ["servo-triage"])

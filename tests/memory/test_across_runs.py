@@ -10,7 +10,7 @@ import pytest
 
 from tests.standins.provider import ProviderStandIn, say
 from tests.support.findings import servo_record
-from tests.support.project import MEND, finish
+from tests.support.project import MEND, MENDED, finish
 from tests.support.runs import WORKFLOW, Runs, ago
 from tests.support.step import variables_for
 
@@ -21,7 +21,12 @@ headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"], "content-type": "applic
 url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
 urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers)).read()
 """
+PAY = f"{sys.executable} -IS ask.py"
+QUICK_ORACLE = "#!/bin/sh\n! grep -q 'a - b' *.py\n"  # What a real one is like is no concern of memory's.
 STATE, CLAIM, ASIDE = "servo-triage", "servo-triage.claim", "servo-triage.triage-only"
+NO_TOKEN = {"ACTIONS_RUNTIME_TOKEN": "", "ACTIONS_RESULTS_URL": ""}
+FIRST = NO_TOKEN | {"HEARTBEAT_STAGE": "first"}
+SECOND = NO_TOKEN | {"HEARTBEAT_STAGE": "second", "HEARTBEAT_CLAIMED": "true"}
 PLANTED = {"inbox.jsonl": json.dumps(servo_record("a869419978d675c7", source="ci", status="skipped"))}
 
 
@@ -33,7 +38,7 @@ def provider():
 
 @pytest.fixture
 def runs(red, hub, provider):
-    red.write({"ask.py": ASK}).with_agent(f"{sys.executable} ask.py && {MEND}", sandbox="none")
+    red.write({"ask.py": ASK, "oracle.sh": QUICK_ORACLE}).with_agent(f"{PAY} && {MEND}", sandbox="none")
     hub.add_run("CI", "failure", sha=red.commit())
     return Runs(red, hub, provider.environment())
 
@@ -217,9 +222,7 @@ def test_nothing_is_spent_where_the_claim_cannot_be_uploaded(runs, provider):
 
 
 def test_a_cancelled_run_saves_what_it_spent(runs, provider):
-    runs.origin.with_agent(
-        f"{sys.executable} ask.py; {sys.executable} ask.py; sleep 600", sandbox="none"
-    ).commit()
+    runs.origin.with_agent(f"{PAY}; {PAY}; sleep 600", sandbox="none").commit()
     with runs.job() as job:
         process = job.project.start(
             program="heartbeat-action", env=variables_for(job.project) | job.variables
@@ -287,18 +290,74 @@ def test_without_memory_nothing_is_restored_or_claimed(runs, hub, inputs, env):
 def test_in_the_composite_the_beat_stops_for_its_claim_and_spends_only_once_that_is_up(
     runs, provider, claimed, passed
 ):
-    no_token = {"ACTIONS_RUNTIME_TOKEN": "", "ACTIONS_RESULTS_URL": ""}
     with runs.job() as job:
-        first = job.step(env=no_token | {"HEARTBEAT_STAGE": "first"})
+        first = job.step(env=FIRST)
         assert (first.outputs["claim-name"], first.summary, provider.requests) == (CLAIM, "", [])
         saved = Path(first.outputs["artifact-path"], "report.json")
         assert "awaits_claim" in saved.read_text()
-        second = job.step(env=no_token | {"HEARTBEAT_STAGE": "second", "HEARTBEAT_CLAIMED": claimed})
+        second = job.step(env=SECOND | {"HEARTBEAT_CLAIMED": claimed})
         assert "awaits_claim" not in saved.read_text()
-        another = job.step({"mode": "discover"}, no_token | {"HEARTBEAT_STAGE": "first"})
+        another = job.step({"mode": "discover"}, FIRST)
 
     assert (second.outputs["passed"], second.outputs["artifact-name"]) == (passed, STATE)
     assert another.outputs["artifact-name"] == f"{STATE}.2"
+
+
+def test_both_actions_give_the_same_outputs_and_artifact_where_a_free_fix_comes_before_the_claim(runs, hub):
+    # Ruff mends the first watcher's rule in part, and leaves the second's to the agent. The third must wait.
+    files = {
+        "a/a.py": "import os\n",
+        "a/__init__.py": "import os\n",
+        "b/b.py": "print()\n",
+        "c/c.py": "import os\n",
+    }
+    runs.origin.write({"calc.py": MENDED, "ruff.toml": 'lint.select = ["F", "T"]\n', **files})
+    watchers = {name: {"pack": "ruff", "paths": f"{name}/**"} for name in "abc"}
+    runs.origin.with_agent(f"{PAY} && echo > b/b.py", sandbox="none", watchers=watchers)
+    hub.add_run("CI", "success", sha=runs.origin.commit())
+    inputs = {"max-candidates": "2"}
+
+    with runs.job(saves=lambda _: False) as job:
+        docker = job.step(inputs)
+    in_docker, of_docker = job.uploads.files(STATE), report(runs)
+    with runs.job() as job:
+        job.step(inputs, FIRST)
+        (job.project.triage / "link").symlink_to(job.project.path / "calc.py")
+        hub.requests.clear()
+        composite = job.step(inputs, SECOND)
+
+    assert [it["agent"] for it in of_docker["attempts"]] == ["the free fixer", "command"]
+    del docker.outputs["artifact-id"]
+    assert {name: composite.outputs[name] for name in docker.outputs} == docker.outputs
+    for key in ("candidates", "attempts", "sources", "notices"):
+        assert report(runs)[key] == of_docker[key]
+    laid_out = Path(composite.outputs["artifact-path"])
+    assert {str(it.relative_to(laid_out)) for it in laid_out.rglob("*") if it.is_file()} == in_docker.keys()
+    assert ("Proven earlier" in composite.summary, hub.requests) == (False, [])
+
+
+def test_a_second_stage_that_is_killed_leaves_no_state_that_would_settle_its_claim(runs, provider):
+    runs.origin.with_agent(f"{PAY}; sleep 600", sandbox="none").commit()
+    with runs.job() as job:
+        first = job.step(env=FIRST)
+        variables = variables_for(job.project) | job.variables | SECOND
+        process = job.project.start(program="heartbeat-action", env=variables)
+        provider.wait_for(1)
+        process.kill()
+        finish(process)
+
+    assert not Path(first.outputs["artifact-path"]).exists()
+
+
+def test_the_time_of_the_first_stage_counts_toward_the_deadline_and_some_is_kept_back(runs, provider):
+    with runs.job() as job:
+        job.step(env=FIRST)
+        begun = job.project.triage / "report.json"
+        begun.write_text(json.dumps(json.loads(begun.read_text()) | {"started_at": ago(hours=48 / 60)}))
+        second = job.step(env=SECOND)
+
+    assert (second.code, "ran out of time" in second.summary, provider.requests) == (0, True, [])
+    assert second.outputs["artifact-name"] == STATE
 
 
 def test_a_run_without_memory_does_not_wipe_it(runs, provider):

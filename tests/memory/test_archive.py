@@ -1,16 +1,17 @@
 import io
 import stat
+import tracemalloc
 import zipfile
 
 import pytest
 
 from servo_heartbeat.memory import archive
-from servo_heartbeat.memory.archive import Unreadable, unpack
+from servo_heartbeat.memory.archive import Unreadable, could_be_restored, unpack
 
 
-def zipped(*members):
+def zipped(*members, method=zipfile.ZIP_DEFLATED):
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as file:
+    with zipfile.ZipFile(buffer, "w", method) as file:
         for member in members:
             file.writestr(member, "0" * 1000)
     return buffer.getvalue()
@@ -39,8 +40,43 @@ def test_a_member_that_could_land_elsewhere_refuses_the_whole_archive(members):
         unpack(zipped("inbox.jsonl", *members))
 
 
-def test_a_small_archive_that_unpacks_to_too_much_is_refused(monkeypatch):
-    monkeypatch.setattr(archive, "_MAX_UNPACKED_BYTES", 1999)
+def test_a_name_too_long_to_be_written_is_refused():
+    with pytest.raises(Unreadable, match="too long"):
+        unpack(zipped("é" * 150))
 
-    with pytest.raises(Unreadable, match="too large"):
-        unpack(zipped("a", "b"))
+
+@pytest.mark.parametrize(("limit", "most"), [("_MAX_UNPACKED_BYTES", 2000), ("_MAX_MEMBERS", 2)])
+def test_past_a_limit_it_is_refused_with_the_limit_and_saving_can_tell_ahead(monkeypatch, limit, most):
+    monkeypatch.setattr(archive, limit, most)
+    files = unpack(zipped("a", "b"))
+
+    with pytest.raises(Unreadable, match="over the limit of 100 MiB"):
+        unpack(zipped("a", "b", "c"))
+    assert (could_be_restored(files), could_be_restored(files | {"c": b"0"})) == (True, False)
+
+
+def test_folders_count_toward_the_limit_too(monkeypatch):
+    monkeypatch.setattr(archive, "_MAX_MEMBERS", 2)
+
+    with pytest.raises(Unreadable, match="over the limit"):
+        unpack(zipped(*(f"{number}/" for number in range(5))))
+
+
+def test_a_member_that_understates_its_size_is_not_inflated():
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as file:
+        file.writestr("a", bytes(2**23))
+        file.filelist[0].file_size = 10
+
+    tracemalloc.start()
+    try:
+        with pytest.raises(Unreadable, match="damaged"):
+            unpack(buffer.getvalue())
+        assert tracemalloc.get_traced_memory()[1] < 2**22
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_method_that_cannot_be_bounded_is_refused():
+    with pytest.raises(Unreadable, match="deflate"):
+        unpack(zipped("a", method=zipfile.ZIP_BZIP2))

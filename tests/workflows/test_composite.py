@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -97,8 +98,7 @@ def test_a_stage_needs_no_input_variable_and_no_runtime_token_and_imports_nothin
     assert done.returncode == 0, done.stdout
     outputs = dict(re.findall(r"^([\w-]+)<<.*\n(.*)", (job / "GITHUB_OUTPUT").read_text(), re.MULTILINE))
     assert (outputs["passed"], outputs["artifact-name"]) == ("1", "mine")
-    assert outputs["artifact-path"] == str(red.triage)
-    assert json.loads((red.triage / "report.json").read_text())["ceiling_usd"] == 0.37
+    assert json.loads(Path(outputs["artifact-path"], "report.json").read_text())["ceiling_usd"] == 0.37
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,5 @@
 """`mode: fleet-plan` and `mode: fleet-report`. Neither needs a checkout or restores anything."""
 
-import tempfile
-from pathlib import Path
-
 from servo_heartbeat.action.inputs import Inputs, Mode, text
 from servo_heartbeat.action.job import Job
 from servo_heartbeat.action.uploads import uploads_for
@@ -74,10 +71,8 @@ class _Step:
         """The report's job finds it among the run's artifacts."""
         inputs = self._inputs
         uploads = uploads_for(self._job.runner, inputs.artifact_name)
-        folder = Path(tempfile.mkdtemp(prefix="heartbeat-plan-", dir=self._job.runner.temp))
-        (folder / PLAN).write_bytes(to_json(plan))
         try:
-            uploads.save(plan_name(inputs.artifact_name), folder, inputs.retention_days)
+            uploads.save(plan_name(inputs.artifact_name), {PLAN: to_json(plan)}, inputs.retention_days)
         except ArtifactError as error:
             self._job.warn(f"The plan was not saved, so the report cannot tell which jobs are lost: {error}")
         return uploads.outputs

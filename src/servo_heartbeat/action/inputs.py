@@ -19,6 +19,7 @@ _VARIABLES = {
     "openai-api-key": "OPENAI_API_KEY",
     "repository": "GITHUB_REPOSITORY",
 }
+_LONGEST_RETENTION = 400  # days, the most that GitHub lets a repository choose
 KEYS = ("github-token", "anthropic-api-key", "openai-api-key")
 
 
@@ -70,7 +71,7 @@ def read_inputs() -> Inputs:
         restore_state=read("restore-state", values.switch, default=True),
         upload_artifact=read("upload-artifact", values.switch, default=True),
         artifact_name=read("artifact-name", _artifact_name, "servo-triage"),
-        retention_days=read("retention-days", values.count, 14),
+        retention_days=min(read("retention-days", values.count, 14), _LONGEST_RETENTION),
         fail_on_refusal=read("fail-on-refusal", values.switch, default=True),
         fault=next(iter(faults), None),
     )

@@ -11,18 +11,21 @@ from servo_heartbeat.action.inputs import KEYS, Inputs, Mode, read_inputs, text
 from servo_heartbeat.action.job import Job
 from servo_heartbeat.action.outputs import annotate, set_outputs, write_summary
 from servo_heartbeat.action.uploads import Uploads, uploads_for
-from servo_heartbeat.beat.beat import beat
+from servo_heartbeat.beat.beat import beat, resume
 from servo_heartbeat.beat.frame import Result, refused
 from servo_heartbeat.beat.trouble import as_refusal
+from servo_heartbeat.inbox.folder import REPORT, TriageFolder
 from servo_heartbeat.memory.across_runs import AcrossRuns, Keeping
-from servo_heartbeat.memory.artifact import ArtifactError
+from servo_heartbeat.memory.archive import TOO_LARGE, could_be_restored
+from servo_heartbeat.memory.artifact import ArtifactError, files_to_save
 from servo_heartbeat.memory.lineage import Subject
 from servo_heartbeat.memory.names import triage_only_name
 from servo_heartbeat.memory.protocol import Disk
 from servo_heartbeat.memory.pruning import prune
 from servo_heartbeat.records.refusals import Exit, Refusal
+from servo_heartbeat.records.report import Report
 from servo_heartbeat.records.secrets import Secrets
-from servo_heartbeat.records.settings import Environment, Runner
+from servo_heartbeat.records.settings import Environment, Runner, Stage
 from servo_heartbeat.render.log import log_to
 from servo_heartbeat.system.environment import read_environment, read_runner, read_secrets
 from servo_heartbeat.system.signals import Interrupted, exit_at_once, raise_on_signals
@@ -57,14 +60,10 @@ def _step(inputs: Inputs, job: Job) -> Exit:
     result, name = _beat(inputs, job.runner, job.secrets, uploads)
     saved_as = _save(result, name, inputs, uploads)
     set_outputs(result, job, uploads.outputs)
-    report = result.report
-    if uploads.awaits_claim and not report.exit_code:
-        report.notices = [notice for notice in report.notices if notice.code == "charged_in_full"]
-        report.source_causes = {}  # The second stage will say all of this again.
-    else:
+    if not result.report.awaits_claim:  # Or else the second stage tells of the whole beat.
         write_summary(result, job, saved_as)
-    annotate(report, job)
-    return report
+        annotate(result.report, job)
+    return result.report
 
 
 def _beat(inputs: Inputs, runner: Runner, secrets: Secrets, uploads: Uploads) -> tuple[Result, str]:
@@ -76,7 +75,14 @@ def _beat(inputs: Inputs, runner: Runner, secrets: Secrets, uploads: Uploads) ->
     memory = AcrossRuns(_keeping(inputs, environment), runner, environment, uploads.claim)
     if inputs.fault:
         return refused(inputs.call, secrets, memory, inputs.fault), memory.artifact_name
+    if runner.stage is Stage.SECOND and (begun := _first_stage(inputs, secrets)):
+        return resume(inputs.call, environment, memory, begun), memory.artifact_name
     return beat(inputs.call, environment, memory), memory.artifact_name
+
+
+def _first_stage(inputs: Inputs, secrets: Secrets) -> Report | None:
+    report = TriageFolder(inputs.call.target, secrets).load(REPORT, Report)
+    return report if report and report.awaits_claim else None
 
 
 def _keeping(inputs: Inputs, environment: Environment) -> Keeping:
@@ -95,7 +101,13 @@ def _save(result: Result, name: str, inputs: Inputs, uploads: Uploads) -> str | 
         return None
     prune(result.folder, result.findings)
     try:
-        return uploads.save(name, result.folder.path, inputs.retention_days)
+        files = files_to_save(result.folder.path)
+        if not could_be_restored(files):
+            mend = "Narrow the watchers' `paths`, or keep other files out of .servo/triage."
+            result.report.warn(
+                "state_too_large", f"The state {TOO_LARGE}, so no beat will restore it. {mend}"
+            )
+        return uploads.save(name, files, inputs.retention_days)
     except ArtifactError as error:
         result.report.warn("artifact_not_saved", f"The artifact was not saved: {error}")
         return None

@@ -1,6 +1,7 @@
 """Uploading the claim and the state: by itself in the container, and by other steps in the composite."""
 
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -8,22 +9,25 @@ from typing import Protocol
 from servo_heartbeat.memory.artifact import ArtifactError, ArtifactNameTaken, upload_artifact
 from servo_heartbeat.memory.lineage import CLAIM, Claim
 from servo_heartbeat.memory.names import claim_name, numbered
+from servo_heartbeat.memory.protocol import AwaitsClaim
 from servo_heartbeat.records.encoding import to_json
 from servo_heartbeat.records.findings import digest
 from servo_heartbeat.records.settings import Runner, Stage
+from servo_heartbeat.system.files import remove_tree
 
 _CLAIM_DAYS = 2
 
 
 class Uploads(Protocol):
+    """Both methods raise ArtifactError."""
+
     outputs: dict[str, object]
-    awaits_claim: bool  # The beat has stopped for a step to upload its claim, and will be run again.
 
-    def claim(self, claim: Claim) -> bool:
-        """Whether the claim is up."""
+    def claim(self, claim: Claim) -> None:
+        """Returns once the claim is up. Raises AwaitsClaim where another step must upload it."""
 
-    def save(self, name: str, folder: Path, days: int) -> str:
-        """The name that the state gets."""
+    def save(self, name: str, files: Mapping[str, bytes], days: int) -> str:
+        """The name that the artifact gets."""
 
 
 def uploads_for(runner: Runner, name: str) -> Uploads:
@@ -31,58 +35,66 @@ def uploads_for(runner: Runner, name: str) -> Uploads:
 
 
 class _ByItself(Uploads):
-    awaits_claim = False
-
     def __init__(self, runner: Runner, name: str) -> None:
         self._runner, self._name = runner, name
         self.outputs = {}
 
-    def claim(self, claim: Claim) -> bool:
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, CLAIM).write_bytes(to_json(claim))
-            self._upload(claim_name(self._name), Path(folder), _CLAIM_DAYS)
-        return True
+    def claim(self, claim: Claim) -> None:
+        self._upload(claim_name(self._name), {CLAIM: to_json(claim)}, _CLAIM_DAYS)
 
-    def save(self, name: str, folder: Path, days: int) -> str:
-        name, self.outputs["artifact-id"] = self._upload(name, folder, days)
+    def save(self, name: str, files: Mapping[str, bytes], days: int) -> str:
+        name, self.outputs["artifact-id"] = self._upload(name, files, days)
         return name
 
-    def _upload(self, name: str, folder: Path, days: int) -> tuple[str, int]:
+    def _upload(self, name: str, files: Mapping[str, bytes], days: int) -> tuple[str, int]:
         for each in numbered(name):
             with suppress(ArtifactNameTaken):
-                artifact_id = upload_artifact(self._runner, each, folder, self._runner.retention(days))
+                artifact_id = upload_artifact(self._runner, each, files, self._runner.retention(days))
                 _take(each, self._runner)
                 return each, artifact_id
         raise _no_name_left(name)
 
 
 class _ByOtherSteps(Uploads):
-    """A composite's `run:` steps get no runtime token, so they can only say what is to be uploaded."""
-
-    awaits_claim = False
+    """A composite's `run:` steps get no runtime token, so they can only lay out what is to be uploaded."""
 
     def __init__(self, runner: Runner, name: str) -> None:
         self._runner, self._name = runner, name
+        self._awaits_claim = False
         self.outputs = {}
 
-    def claim(self, claim: Claim) -> bool:
-        if self._runner.stage is Stage.SECOND:
-            if not self._runner.has_claimed:
-                raise ArtifactError("the step that uploads it failed")
-            return True
-        file = Path(tempfile.mkdtemp(prefix="heartbeat-claim-", dir=self._runner.temp), CLAIM)
-        file.write_bytes(to_json(claim))
-        name = _take(self._free(claim_name(self._name)), self._runner)
-        self.outputs |= {"claim-name": name, "claim-path": str(file)}
-        self.awaits_claim = True
-        return False
+    def claim(self, claim: Claim) -> None:
+        if self._runner.stage is Stage.FIRST:
+            name = _take(self._free(claim_name(self._name)), self._runner)
+            self.outputs |= {"claim-name": name, "claim-path": self._lay_out(name, {CLAIM: to_json(claim)})}
+            self._awaits_claim = True
+            raise AwaitsClaim
+        if not self._runner.has_claimed:
+            raise ArtifactError("the step that uploads it failed")
+        # Were this stage killed, the first one's state would settle the claim as if nothing had been spent.
+        remove_tree(self._outbox(self._free(self._name)))
 
-    def save(self, name: str, folder: Path, days: int) -> str:
+    def save(self, name: str, files: Mapping[str, bytes], days: int) -> str:
         # While the claim is awaited this is only for a cancelled job. The second stage takes the name.
-        name = self._free(name) if self.awaits_claim else _take(self._free(name), self._runner)
-        days = self._runner.retention(days)
-        self.outputs |= {"artifact-name": name, "artifact-path": str(folder), "retention-days": days}
+        name = self._free(name) if self._awaits_claim else _take(self._free(name), self._runner)
+        path, days = self._lay_out(name, files), self._runner.retention(days)
+        self.outputs |= {"artifact-name": name, "artifact-path": path, "retention-days": days}
         return name
+
+    def _lay_out(self, name: str, files: Mapping[str, bytes]) -> str:
+        outbox = self._outbox(name)
+        remove_tree(outbox)
+        try:
+            for member, content in files.items():
+                (outbox / member).parent.mkdir(parents=True, exist_ok=True)
+                (outbox / member).write_bytes(content)
+        except OSError as error:
+            remove_tree(outbox)  # A part must not pass for the whole.
+            raise ArtifactError(f"{outbox} cannot be written: {error.strerror}") from error
+        return str(outbox)
+
+    def _outbox(self, name: str) -> Path:
+        return _marker(name, self._runner).with_suffix(".files")
 
     def _free(self, name: str) -> str:
         for each in numbered(name):

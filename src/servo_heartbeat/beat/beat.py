@@ -2,8 +2,10 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from servo_heartbeat.beat.by_hand import reopen, skip
-from servo_heartbeat.beat.frame import Result, framed
+from servo_heartbeat.beat.frame import Result, framed, new_report, stop_in_time
 from servo_heartbeat.budget.allowance import Budget
 from servo_heartbeat.budget.ledger import Ledger
 from servo_heartbeat.checkout.site import Site
@@ -17,25 +19,33 @@ from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.memory.protocol import Memory
 from servo_heartbeat.oracle.contract import untracked_copies
 from servo_heartbeat.records.findings import Discovery
-from servo_heartbeat.records.report import Limit, Report
+from servo_heartbeat.records.report import AWAITS_CLAIM, Limit, Report
 from servo_heartbeat.records.settings import Call, Environment, Limits, Verb
-from servo_heartbeat.system.signals import set_deadline
 
 
 def beat(call: Call, environment: Environment, memory: Memory) -> Result:
     """Never raises: whatever goes wrong is in the report."""
-    return framed(call, environment.secrets, memory, partial(_beat, call, environment, memory))
+    return framed(
+        call, environment.secrets, memory, new_report(call), partial(_beat, call, environment, memory)
+    )
+
+
+def resume(call: Call, environment: Environment, memory: Memory, report: Report) -> Result:
+    """Goes on with a beat that stopped for its claim. Its attempts and its time so far count."""
+    report.notices = [notice for notice in report.notices if notice.code != AWAITS_CLAIM]
+    rest = replace(call, discovers=False, skip=(), reopen=())
+    return framed(rest, environment.secrets, memory, report, partial(_beat, rest, environment, memory))
 
 
 def _beat(call: Call, environment: Environment, memory: Memory, inbox: Inbox, report: Report) -> None:
     folder = inbox.folder
     config = load_config(folder.target, call.overrides, environment)
-    set_deadline(config.budget.deadline)
+    stop_in_time(config.budget.deadline, report)
     access = find_access(folder.target, environment)
     github, report.repository = (memory.client(access), access.repository) if access else (None, None)
 
     with Site(call, untracked_copies, config, environment, report) as site:
-        if call.verb is not Verb.DISPATCH or memory.only_triages:
+        if (call.discovers and call.verb is not Verb.DISPATCH) or memory.only_triages:
             discovery = discover(inbox, github, config, environment, site, report)
             folder.save(DISCOVERY, discovery)
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from secrets import token_hex
 
 from msgspec import Struct, field
@@ -10,15 +11,18 @@ from servo_heartbeat.beat.by_hand import write_page
 from servo_heartbeat.beat.trouble import as_refusal
 from servo_heartbeat.inbox.folder import REPORT, LockContended, TriageFolder, patch_name
 from servo_heartbeat.inbox.store import Inbox
-from servo_heartbeat.memory.protocol import Memory
+from servo_heartbeat.memory.protocol import AwaitsClaim, Memory
 from servo_heartbeat.records.clock import now, stamp
 from servo_heartbeat.records.findings import Finding, Source, Status
 from servo_heartbeat.records.refusals import Refusal
-from servo_heartbeat.records.report import LOCK_CONTENDED, Report
+from servo_heartbeat.records.report import AWAITS_CLAIM, LOCK_CONTENDED, Report
 from servo_heartbeat.records.secrets import Secrets
 from servo_heartbeat.records.settings import Call
 from servo_heartbeat.render.summary import summary
-from servo_heartbeat.system.signals import Interrupted, OutOfTime, ignore_signals
+from servo_heartbeat.system.signals import Interrupted, OutOfTime, ignore_signals, set_deadline
+
+_MOST_KEPT_BACK = 180  # seconds
+_AT_ONCE = 0.001  # as 0 would be never
 
 
 class Result(Struct):
@@ -34,8 +38,16 @@ def new_report(call: Call) -> Report:
     return Report(verb=call.verb, run_id=run_id, started_at=stamp(started), dry_run=call.dry_run)
 
 
-def framed(call: Call, secrets: Secrets, memory: Memory, work: Callable[[Inbox, Report], None]) -> Result:
-    report = new_report(call)
+def stop_in_time(deadline: float, report: Report) -> None:
+    """Counts from the beat's start, and keeps time back so that the state is saved before the deadline."""
+    if deadline:
+        used = (now() - datetime.fromisoformat(report.started_at)).total_seconds()
+        set_deadline(max(deadline - min(deadline / 10, _MOST_KEPT_BACK) - used, _AT_ONCE))
+
+
+def framed(
+    call: Call, secrets: Secrets, memory: Memory, report: Report, work: Callable[[Inbox, Report], None]
+) -> Result:
     result, inbox = Result(report), None
     with _reported_in(report), (folder := TriageFolder(call.target, secrets)).locked():
         result.folder = folder
@@ -56,7 +68,7 @@ def framed(call: Call, secrets: Secrets, memory: Memory, work: Callable[[Inbox, 
 
 def refused(call: Call, secrets: Secrets, memory: Memory, refusal: Refusal) -> Result:
     """The result of a beat that its door could not even start."""
-    return framed(call, secrets, memory, lambda _, report: report.refuse(refusal))
+    return framed(call, secrets, memory, new_report(call), lambda _, report: report.refuse(refusal))
 
 
 @contextmanager
@@ -66,9 +78,12 @@ def _reported_in(report: Report) -> Iterator[None]:
     except LockContended as contended:
         report.reason = LOCK_CONTENDED
         report.note(LOCK_CONTENDED, str(contended))
+    except AwaitsClaim:
+        ignore_signals()
+        report.note(AWAITS_CLAIM, "The beat stopped here for its claim to be uploaded.")
     except OutOfTime:
         report.warn(
-            "deadline", "The beat reached `budget.deadline`, so it stopped and saved. The rest stays open."
+            "deadline", "The beat neared `budget.deadline`, so it stopped and saved. The rest stays open."
         )
     except (Exception, Interrupted) as error:  # noqa: BLE001
         report.refuse(as_refusal(error))

@@ -9,9 +9,9 @@ from servo_heartbeat.dispatch.shift import Bench, Shift
 from servo_heartbeat.dispatch.turns import Turns
 from servo_heartbeat.oracle.contract import oracle_of
 from servo_heartbeat.proof.judge import Judge
-from servo_heartbeat.records.findings import Finding, Hold, Source
+from servo_heartbeat.records.findings import Finding, Hold, Source, Status
 from servo_heartbeat.records.lifecycle import released
-from servo_heartbeat.records.proposals import heeded
+from servo_heartbeat.records.proposals import heeded, rule_key
 from servo_heartbeat.records.verdicts import Verdict
 from servo_heartbeat.render.words import why
 
@@ -57,14 +57,21 @@ def _plan(chosen: str | None, verdict: Verdict | None, shift: Shift) -> list[Can
     findings = list(shift.inbox.findings.values())
     if chosen:
         findings = [_asked_for(finding, shift) for finding in findings if finding.finding_id == chosen]
-    planned = plan(findings, verdict)
+    # What a fixer left of a rule waits for the next beat, also where this one was resumed since.
+    proven = (
+        shift.inbox.findings[it.finding_id] for it in shift.report.attempts if it.status is Status.PASSED
+    )
+    mended = set(filter(None, map(rule_key, proven)))
+    planned = [it for it in plan(findings, verdict) if rule_key(it.lead) not in mended]
     _announce(planned, shift)
     return planned
 
 
 def _announce(planned: list[Candidate], shift: Shift) -> None:
-    shift.report.planned = [it.lead.finding_id for it in planned[: shift.config.budget.max_candidates]]
-    shift.report.candidates = len(shift.report.planned)
+    report, members = shift.report, {finding.finding_id for it in planned for finding in it.findings}
+    done = [it.finding_id for it in report.attempts if it.finding_id not in members]  # before it was resumed
+    report.planned = [*done, *(it.lead.finding_id for it in planned)][: shift.config.budget.max_candidates]
+    report.candidates = len(report.planned)
 
 
 def _asked_for(finding: Finding, shift: Shift) -> Finding:

@@ -16,7 +16,7 @@ from servo_heartbeat.memory.lineage import CLAIM
 from servo_heartbeat.records.clock import stamp
 from servo_heartbeat.records.findings import Status
 from servo_heartbeat.records.fleet import Job, JobResult, Patch, Standing
-from servo_heartbeat.records.report import AWAITS_CLAIM, Level, Report
+from servo_heartbeat.records.report import Level, Report
 from servo_heartbeat.render.escape import one_line
 from servo_heartbeat.system.files import read_plain_file
 
@@ -49,8 +49,7 @@ def result_of(job: Job, folders: Sequence[Path], planned_at: datetime | None) ->
             why = str(lack)
     if not (beats := sorted(by_run.values(), key=lambda it: it.report.started_at)):
         return _lost(job, why)
-    last = beats[-1].report
-    if not last.exit_code and any(notice.code == AWAITS_CLAIM for notice in last.notices):
+    if beats[-1].report.awaits_claim:
         return _lost(job, "It was cancelled or killed before it could report.")
     return _finished(job, beats)
 

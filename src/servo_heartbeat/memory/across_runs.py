@@ -21,13 +21,19 @@ from servo_heartbeat.memory.protocol import Memory
 from servo_heartbeat.memory.recall import recall
 from servo_heartbeat.memory.shelf import TRUSTED_EVENTS, Shelf
 from servo_heartbeat.records.clock import now
-from servo_heartbeat.records.findings import Evidence, Reading, Sighting, Source, Status, digest
-from servo_heartbeat.records.report import AWAITS_CLAIM, Report
-from servo_heartbeat.records.settings import Environment, GitHubAccess, Runner
+from servo_heartbeat.records.findings import (
+    STORE_LOSS,
+    Reading,
+    Sighting,
+    Source,
+    Status,
+    digest,
+    health_alert,
+)
+from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.settings import Environment, GitHubAccess, Runner, Stage
 
 log = logging.getLogger(__name__)
-
-_STORE_LOSS = "store_loss"
 
 
 class Keeping(Struct, frozen=True, kw_only=True):
@@ -47,9 +53,9 @@ class AcrossRuns(Memory):
     _report: Report
 
     def __init__(
-        self, keeping: Keeping, runner: Runner, environment: Environment, deliver: Callable[[Claim], bool]
+        self, keeping: Keeping, runner: Runner, environment: Environment, deliver: Callable[[Claim], None]
     ) -> None:
-        """`deliver` uploads a claim, and says whether it is up. It may raise ArtifactError."""
+        """`deliver` uploads a claim, or raises ArtifactError or AwaitsClaim."""
         self._keeping, self._runner, self._deliver = keeping, runner, deliver
         self._github = GitHub(replace(environment.github, repository=runner.repository))
         self._shelf = Shelf(self._github, runner)
@@ -65,13 +71,9 @@ class AcrossRuns(Memory):
 
     def restore(self, folder: TriageFolder, report: Report) -> Inbox:
         self._report = report
-        try:
-            report.state = self._bring_in(folder) if self._remembers else self._why_not()
-            outsider = self._outsider()
-        except GitHubError as error:
-            report.state = "It could not be fetched."
-            outsider = f"The saved state cannot be fetched just now. {error}"
-        if outsider:
+        if self._runner.stage is Stage.SECOND and (lineage := self._of_this_job(folder)):
+            self._lineage, self.only_triages = lineage, False  # The first stage has asked GitHub.
+        elif outsider := self._fetch(folder):
             report.warn("only_triages", f"{outsider} So this beat only triages, and will not be remembered.")
         else:
             self.only_triages = False
@@ -104,18 +106,35 @@ class AcrossRuns(Memory):
         self._lineage.account_for(claim.id)
         self._inbox.folder.save(LINEAGE, self._lineage)
         try:
-            self._must_claim = not self._deliver(claim)
+            self._deliver(claim)
         except ArtifactError as error:
             text = f"Nothing is spent, as no claim on the ceiling could be uploaded: {error}."
             self._report.warn("claim_failed", f"{text} `restore-state: false` runs without one.")
             return False
-        if self._must_claim:
-            self._report.note(AWAITS_CLAIM, "The beat stopped here for its claim to be uploaded.")
-        return not self._must_claim
+        self._must_claim = False
+        return True
 
     @property
     def _attempt(self) -> str:
         return attempt_key(self._runner.run_id, self._runner.run_attempt)
+
+    @property
+    def _step(self) -> str:
+        return f"{self._attempt}-{self._runner.job}-{self._keeping.name}"
+
+    def _of_this_job(self, folder: TriageFolder) -> Lineage | None:
+        """Where an earlier step of the job has restored the folder already."""
+        local = folder.load(LINEAGE, Lineage)
+        return local if local and local.step == self._step else None
+
+    def _fetch(self, folder: TriageFolder) -> str | None:
+        """Gives the reason why this beat may only triage, if there is one."""
+        try:
+            self._report.state = self._bring_in(folder) if self._remembers else self._why_not()
+            return self._outsider()
+        except GitHubError as error:
+            self._report.state = "It could not be fetched."
+            return f"The saved state cannot be fetched just now. {error}"
 
     def _why_not(self) -> str:
         why = "act has no real state" if self._runner.under_act else "`restore-state` is off"
@@ -138,11 +157,7 @@ class AcrossRuns(Memory):
     def _bring_in(self, folder: TriageFolder) -> str:
         keeping = self._keeping
         self._shelf.look_ahead(keeping.name, claim_name(keeping.name))
-        step = f"{self._attempt}-{self._runner.job}-{keeping.name}"
-        if (local := folder.load(LINEAGE, Lineage)) and local.step == step:
-            self._lineage = local
-        else:
-            self._lineage = replace(self._recall(folder), subject=keeping.subject, step=step)
+        self._lineage = self._of_this_job(folder) or self._recall(folder)
         self._debts = debts(self._shelf, keeping.name, self._lineage, self._runner)
         if keeping.saves:
             self._lineage.account_for(self._attempt)
@@ -157,21 +172,22 @@ class AcrossRuns(Memory):
         still_lost = lineage.loss if lineage.loss and lineage.loss.until > now() else None
         # A workflow that never saves has nothing to lose.
         loss = (found.loss if self._keeping.saves else None) or still_lost
+        lineage = replace(lineage, subject=self._keeping.subject, step=self._step, loss=loss)
         if not found.state:
-            return replace(lineage, loss=loss, origin="It was lost." if loss else "None yet: a first run.")
+            return replace(lineage, origin="It was lost." if loss else "None yet: a first run.")
         folder.replace_with(found.state.files)
         artifact = found.state.artifact
         origin = (
             f"Restored from {artifact.name} of run {artifact.run_id}, saved {artifact.created_at:%F %R} UTC."
         )
-        return replace(lineage, loss=loss, origin=origin)
+        return replace(lineage, origin=origin)
 
     def _alert(self) -> None:
         if self.only_triages and not self._lineage.step:
             return  # Nothing was read, so nothing is resolved.
         alerts = (_alert_of(self._lineage.loss),) if self._lineage.loss else ()
         ours = frozenset(
-            key for key, it in self._inbox.findings.items() if it.actionable_reason == _STORE_LOSS
+            key for key, it in self._inbox.findings.items() if it.actionable_reason == STORE_LOSS
         )
         if alerts or ours:
             self._inbox.take_in(Reading(Source.HEALTH, alerts, scope=ours))
@@ -181,14 +197,7 @@ class AcrossRuns(Memory):
 
 
 def _alert_of(loss: Loss) -> Sighting:
-    finding_id = digest("health", _STORE_LOSS, loss.until)
+    finding_id = digest("health", STORE_LOSS, loss.until)
     block = f"Nothing is spent until {loss.until:%F %R} UTC, unless you run with `skip: {finding_id}`."
-    return Sighting(
-        finding_id=finding_id,
-        title="The saved state was lost",
-        detail=f"{loss.cause} Earlier attempts may be made again. {block * (loss.until > now())}".rstrip(),
-        evidence=Evidence(),
-        actionable=False,
-        actionable_reason=_STORE_LOSS,
-        priority=3,
-    )
+    detail = f"{loss.cause} Earlier attempts may be made again. {block * (loss.until > now())}".rstrip()
+    return health_alert(finding_id, STORE_LOSS, "The saved state was lost", detail)

@@ -1,18 +1,26 @@
-"""Opens a downloaded artifact. Nothing of it is written until all of it has been checked."""
+"""A folder as an artifact's zip, and back. Nothing of a download is written until all of it is checked."""
 
 import io
+import os
 import re
 import stat
 import zipfile
 import zlib
+from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 MAX_ARCHIVE_BYTES = 100 * 2**20
+TOO_LARGE = "is over the limit of 100 MiB, unpacking to 500 MiB in 20,000 files"
 _MAX_UNPACKED_BYTES = 500 * 2**20
 _MAX_MEMBERS = 20_000
-_PART = re.compile(r"(?!\.\.?$|\.git$)[^\0-\x1f\\:]{1,200}", re.IGNORECASE)
+_MAX_NAME_BYTES = 200
+_ENTRY = b"PK\x01\x02"  # starts each entry of a zip's directory
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # zipfile puts no bound on what the others inflate to.
+_PART = re.compile(r"(?!\.\.?$|\.git$)[^\0-\x1f\\:]+", re.IGNORECASE)
+_LEFT_OUT = (".lock", ".tmp")
 
 _Record = TypeVar("_Record")
 
@@ -21,13 +29,41 @@ class Unreadable(Exception):
     """Its message ends the sentence "The artifact ..."."""
 
 
+def files_in(folder: Path) -> dict[str, bytes]:
+    """What goes into its artifact: plain files only, and none whose name would have the whole refused."""
+    found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    named = ((path.relative_to(folder).as_posix(), path) for path in sorted(found))
+    return {
+        name: path.read_bytes()
+        for name, path in named
+        if stat.S_ISREG(path.lstat().st_mode) and _is_fit(name) and not name.endswith(_LEFT_OUT)
+    }
+
+
+def pack(files: Mapping[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def could_be_restored(files: Mapping[str, bytes]) -> bool:
+    sizes = [len(content) for content in files.values()]
+    is_surely_small = sum(sizes) < MAX_ARCHIVE_BYTES // 2
+    return _are_within_limits(sizes) and (is_surely_small or len(pack(files)) <= MAX_ARCHIVE_BYTES)
+
+
 def unpack(content: bytes) -> dict[str, bytes]:
+    if content.count(_ENTRY) > 2 * _MAX_MEMBERS:  # zipfile would first read a directory of any length.
+        raise Unreadable(TOO_LARGE)
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
             _check(members)
-            return {member.filename: archive.read(member) for member in members}
-    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+            # Asked for all of a member, zipfile would inflate past its stated size before it cuts.
+            return {member.filename: archive.open(member).read(member.file_size) for member in members}
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError, IndexError) as error:
         raise Unreadable("is damaged") from error
 
 
@@ -39,12 +75,25 @@ def record_in(files: dict[str, bytes], name: str, kind: type[_Record]) -> _Recor
 
 
 def _check(members: list[zipfile.ZipInfo]) -> None:
-    # zipfile reads no more of a member than its stated size, so the sum is a real bound.
-    if len(members) > _MAX_MEMBERS or sum(member.file_size for member in members) > _MAX_UNPACKED_BYTES:
-        raise Unreadable("is too large")
+    if not _are_within_limits([member.file_size for member in members]):
+        raise Unreadable(TOO_LARGE)
     names = {member.filename for member in members}
     for member in members:
-        parts = member.filename.split("/")
-        is_in_a_file = any("/".join(parts[:depth]) in names for depth in range(1, len(parts)))
-        if stat.S_ISLNK(member.external_attr >> 16) or is_in_a_file or not all(map(_PART.fullmatch, parts)):
-            raise Unreadable("holds a link, or a name that leads out of its folder")
+        name = member.filename
+        if stat.S_ISLNK(member.external_attr >> 16) or not _is_fit(name) or _is_in_a_file(name, names):
+            raise Unreadable("holds a link, or a name that is too long or leads out of its folder")
+        if member.compress_type not in _METHODS:
+            raise Unreadable("is not compressed with deflate")
+
+
+def _are_within_limits(sizes: Collection[int]) -> bool:
+    return len(sizes) <= _MAX_MEMBERS and sum(sizes) <= _MAX_UNPACKED_BYTES
+
+
+def _is_fit(name: str) -> bool:
+    is_short = name.isprintable() and len(name.encode()) <= _MAX_NAME_BYTES
+    return is_short and all(map(_PART.fullmatch, name.split("/")))
+
+
+def _is_in_a_file(name: str, names: Collection[str]) -> bool:
+    return any(name[:end] in names for end, character in enumerate(name) if character == "/")

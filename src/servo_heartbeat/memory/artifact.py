@@ -1,12 +1,8 @@
-"""Uploads a folder as an artifact of the current workflow run, on GitHub or under act."""
+"""Uploads files as an artifact of the current workflow run, on GitHub or under act."""
 
 import base64
 import hashlib
-import io
-import os
-import stat
-import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
 from http import HTTPStatus
 from pathlib import Path
@@ -17,15 +13,16 @@ import msgspec
 import requests
 from requests.adapters import HTTPAdapter, Retry
 
+from servo_heartbeat.github.waiting import within
+from servo_heartbeat.memory.archive import files_in, pack
 from servo_heartbeat.records import clock
 from servo_heartbeat.records.settings import Runner
 
 _SERVICE = "/twirp/github.actions.results.api.v1.ArtifactService/"
 _PROTOCOL_VERSION = 4  # The newest that act speaks.
-_FORBIDDEN_IN_NAME = '":<>|*?\\/\r\n'
-_LEFT_OUT = (".lock", ".tmp")
 _BLOCK_BYTES = 8 * 1024 * 1024
-_TIMEOUT_SECONDS = 30.0
+_TIMEOUT_SECONDS = 30.0  # of silence in one request
+_UPLOAD_SECONDS = 120  # in all, within the time that a beat keeps back for saving
 _RETRY = Retry(
     total=2,
     backoff_factor=0.5,
@@ -40,54 +37,37 @@ class ArtifactError(Exception):
     """The artifact was not saved. The message is the cause, and holds no token or signed address."""
 
 
-class NoArtifactServer(ArtifactError):
-    """The runner offers none."""
-
-
 class ArtifactNameTaken(ArtifactError):
     """This run already has an artifact of that name."""
 
 
-def upload_artifact(runner: Runner, name: str, folder: Path, retention_days: int) -> int:
-    """Returns the artifact's id. With 0 days, the repository's own retention period applies."""
-    _check_name(name)
+def files_to_save(folder: Path) -> dict[str, bytes]:
+    if folder.is_symlink():
+        raise ArtifactError(f"{folder} is a link, not a folder")
+    try:
+        files = files_in(folder)
+    except OSError as error:
+        raise ArtifactError(f"{folder} cannot be archived: {error}") from error
+    if not files:
+        raise ArtifactError(f"{folder} holds no file to save")
+    return files
+
+
+def upload_artifact(runner: Runner, name: str, files: Mapping[str, bytes], retention_days: int) -> int:
+    """Returns the artifact's id."""
+    try:
+        return within(_UPLOAD_SECONDS, lambda: _upload(runner, name, pack(files), retention_days))
+    except TimeoutError:
+        raise ArtifactError(f"the upload took over {_UPLOAD_SECONDS} seconds") from None
+
+
+def _upload(runner: Runner, name: str, archive: bytes, retention_days: int) -> int:
     with requests.Session() as session:
         for scheme in ("http://", "https://"):
             session.mount(scheme, HTTPAdapter(max_retries=_RETRY))
         service = _Service(session, runner)
-        archive = _zip(folder)
         service.store(service.create(name, retention_days), archive)
         return service.finalize(name, archive)
-
-
-def _check_name(name: str) -> None:
-    if not name or any(character in _FORBIDDEN_IN_NAME for character in name):
-        raise ArtifactError(
-            f'{name!r} cannot name an artifact: give one line without any of " : < > | * ? \\ /'
-        )
-
-
-def _zip(folder: Path) -> bytes:
-    if folder.is_symlink():
-        raise ArtifactError(f"{folder} is a link, not a folder")
-    buffer = io.BytesIO()
-    try:
-        files = sorted(_plain_files(folder))
-        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-            for file in files:
-                archive.write(file, file.relative_to(folder))
-    except (OSError, UnicodeError) as error:
-        raise ArtifactError(f"{folder} cannot be archived: {error}") from error
-    if not files:
-        raise ArtifactError(f"{folder} holds no file to save")
-    return buffer.getvalue()
-
-
-def _plain_files(folder: Path) -> Iterator[Path]:
-    for parent, _, names in os.walk(folder):
-        for path in (Path(parent, name) for name in names if not name.endswith(_LEFT_OUT)):
-            if stat.S_ISREG(path.lstat().st_mode):
-                yield path
 
 
 def _fold(field: str) -> str:
@@ -124,16 +104,15 @@ class _Service:
     def __init__(self, session: requests.Session, runner: Runner) -> None:
         if not runner.results_url or not runner.runtime_token:
             mend = ": start act with --artifact-server-path" if runner.under_act else ""
-            raise NoArtifactServer(f"this runner has no artifact server{mend}")
+            raise ArtifactError(f"this runner has no artifact server{mend}")
         self._session = session
         self._url = runner.results_url
         self._headers = {"Authorization": f"Bearer {runner.runtime_token}"}
         self._job = _job_of(runner.runtime_token)
 
     def create(self, name: str, retention_days: int) -> str:
-        fields: dict[str, object] = {"version": _PROTOCOL_VERSION}
-        if retention_days:
-            fields["expires_at"] = f"{clock.now() + timedelta(days=retention_days):%Y-%m-%dT%H:%M:%SZ}"
+        expiry = clock.now() + timedelta(days=retention_days)
+        fields = {"version": _PROTOCOL_VERSION, "expires_at": f"{expiry:%Y-%m-%dT%H:%M:%SZ}"}
         return self._call("CreateArtifact", name, fields, _Created).signed_upload_url
 
     def store(self, signed_url: str, archive: bytes) -> None:

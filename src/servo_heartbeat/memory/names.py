@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from servo_heartbeat.records.findings import digest
 
-_MOST_IN_A_RUN = 50
+MOST_IN_A_RUN = 50
 _ENDING = re.compile(r"(\.claim|\.triage-only)?(\.[0-9]{1,2})?$")
 _OF_A_MEMBER = re.compile(r".+\.fleet\..+\.[0-9a-f]{16}")
 
 
 def numbered(name: str) -> Iterator[str]:
     yield name
-    yield from (f"{name}.{number}" for number in range(2, _MOST_IN_A_RUN + 1))
+    yield from (f"{name}.{number}" for number in range(2, MOST_IN_A_RUN + 1))
 
 
 def claim_name(name: str) -> str:

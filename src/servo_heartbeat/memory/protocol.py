@@ -11,6 +11,10 @@ from servo_heartbeat.records.report import Report
 from servo_heartbeat.records.settings import GitHubAccess
 
 
+class AwaitsClaim(Exception):
+    """The beat is to save and stop. It is resumed once another step has uploaded its claim."""
+
+
 class Memory(Protocol):
     only_triages: bool  # True where what this beat did would be forgotten
 
@@ -24,7 +28,7 @@ class Memory(Protocol):
         """Charges what earlier runs may have spent and never saved. `in_full` is for an unknown amount."""
 
     def may_spend(self, most: Decimal) -> bool:
-        """Asked before each attempt. The report says why where the answer is no."""
+        """Asked before each attempt. The report says why where the answer is no. May raise AwaitsClaim."""
 
 
 class Disk(Memory):

@@ -8,12 +8,11 @@ from msgspec import Struct
 from servo_heartbeat.github.replies import Artifact, Run
 from servo_heartbeat.memory.archive import Unreadable, record_in
 from servo_heartbeat.memory.lineage import LINEAGE, Lineage, Loss, Subject
-from servo_heartbeat.memory.names import claim_name, is_member_name, triage_only_name
+from servo_heartbeat.memory.names import MOST_IN_A_RUN, claim_name, is_member_name, triage_only_name
 from servo_heartbeat.memory.shelf import Shelf
 
 DAY = timedelta(hours=24)
 _BEAT_EVENTS = ("schedule", "workflow_dispatch")
-_MOST_TRIED = 20
 _MOST_LISTED = 200
 
 
@@ -31,7 +30,7 @@ class Recall(Struct, frozen=True):
 def recall(shelf: Shelf, name: str, subject: Subject) -> Recall:
     readable: list[State] = []
     damage: tuple[str, datetime] | None = None
-    for artifact in islice(filter(shelf.run_of, shelf.named(name)), _MOST_TRIED):
+    for artifact in islice(filter(shelf.run_of, shelf.named(name)), MOST_IN_A_RUN):
         # Look no further back than the newest run that has something to go on from.
         if (best := _best(readable, subject, shelf)) and best.artifact.run_id != artifact.run_id:
             break

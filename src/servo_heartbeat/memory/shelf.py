@@ -11,7 +11,7 @@ from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.errors import NotFound, TooLarge
 from servo_heartbeat.github.replies import Artifact, Run
 from servo_heartbeat.github.waiting import started
-from servo_heartbeat.memory.archive import MAX_ARCHIVE_BYTES, Unreadable, unpack
+from servo_heartbeat.memory.archive import MAX_ARCHIVE_BYTES, TOO_LARGE, Unreadable, unpack
 from servo_heartbeat.memory.names import numbered
 from servo_heartbeat.records.settings import Runner
 
@@ -75,13 +75,13 @@ class Shelf:
         if artifact.expired:
             raise Unreadable("has expired")
         if artifact.size_in_bytes > MAX_ARCHIVE_BYTES:
-            raise Unreadable("is too large")
+            raise Unreadable(TOO_LARGE)
         try:
             return unpack(self._github.download_artifact(artifact.id, MAX_ARCHIVE_BYTES))
         except NotFound as error:
             raise Unreadable("is gone") from error
         except TooLarge as error:
-            raise Unreadable("is too large") from error
+            raise Unreadable(TOO_LARGE) from error
 
     @cached_property
     def _workflow_path(self) -> str | None:

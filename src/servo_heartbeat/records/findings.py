@@ -12,6 +12,9 @@ from servo_heartbeat.records.markers import PullMarker
 SCHEMA_VERSION: Final = 3
 MAX_PAID_ATTEMPTS: Final = 3
 MERGED: Final = "merged"  # an outcome's reason, once the base holds its patch
+# The codes of health alerts that more than one package knows.
+STORE_LOSS: Final = "store_loss"
+TRACKER_DOWN: Final = "tracker_down"
 
 
 class Source(StrEnum):
@@ -195,6 +198,18 @@ class Exhibit(Struct, frozen=True):
     text: str
 
 
+def health_alert(finding_id: str, code: str, title: str, detail: str) -> Sighting:
+    return Sighting(
+        finding_id=finding_id,
+        title=title,
+        detail=detail,
+        evidence=Evidence(),
+        actionable=False,
+        actionable_reason=code,
+        priority=3,
+    )
+
+
 def branch_of(finding_id: str) -> str:
     return f"servo/heartbeat/{finding_id}"
 
@@ -203,3 +218,6 @@ def digest(*parts: object) -> str:
     """A finding's id from its parts, as servo makes it. Evidence is fingerprinted the same way."""
     joined = "|".join(map(str, parts))
     return hashlib.sha256(joined.encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+TRACKER_ALERT: Final = digest("health", TRACKER_DOWN, "github")  # the id of that for GitHub's issues

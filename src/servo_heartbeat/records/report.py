@@ -11,7 +11,7 @@ from servo_heartbeat.records.settings import Verb
 from servo_heartbeat.records.verdicts import OracleStatus
 
 LOCK_CONTENDED = "lock_contended"
-AWAITS_CLAIM = "awaits_claim"  # a notice: the composite's second stage is to replace this report
+AWAITS_CLAIM = "awaits_claim"  # a notice: the composite's second stage is to go on from this report
 
 
 class Limit(StrEnum):
@@ -129,6 +129,10 @@ class Report(Exit, Noticing, kw_only=True):
     findings: int = 0
     open_actionable: int = 0
     notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def awaits_claim(self) -> bool:
+        return not self.exit_code and any(notice.code == AWAITS_CLAIM for notice in self.notices)
 
     def halt(self, limit: Limit) -> None:
         self.halted_by_budget, self.halted_by = True, limit

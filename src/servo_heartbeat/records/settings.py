@@ -176,3 +176,4 @@ class Call(Struct, frozen=True, kw_only=True):
     skills: tuple[str, ...] = ()  # pinned by a flag
     skip: tuple[str, ...] = ()
     reopen: tuple[str, ...] = ()
+    discovers: bool = True  # False for the rest of a beat that has done so
