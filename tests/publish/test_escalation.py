@@ -185,3 +185,42 @@ def test_codeowners_names_the_owner_of_the_config(green, files, owners):
     green.write(files)
 
     assert (owners_of(green.path, ()), owners_of(green.path, ("ada",))) == (owners, ["@ada"])
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {".servo/heartbeat.yml": "budgett: {cost_ceiling: 1}\nowner: '@ada'\n"},
+        {".servo/heartbeat.yml": "setup: [pip\nowner:\n- ada\n\n# the rest\nsandbox: none\n"},
+        {".servo/heartbeat.yaml": "owner: ada\n"},
+        {".servo/heartbeat.yml": "owner: @bob\n", "CODEOWNERS": "* @ada"},
+        {".servo/heartbeat.yml": "owner: ada\n", ".servo/triage/inbox.jsonl": '{"schema_version": 99}\n'},
+    ],
+    ids=["unknown key", "not YAML", "misnamed", "broken owner", "newer inbox"],
+)
+def test_a_refusal_that_stops_publishing_too_reaches_the_owner_once(site, files):
+    (site.project.path / ".servo/heartbeat.yml").unlink()
+    site.project.write(files)
+    refused = site.beat()
+
+    passes = [site.publish(), site.publish()]
+
+    assert [(it.exit_code, it.reason, it.escalations_sent) for it in passes] == [
+        (2, refused.reason, 1),
+        (2, refused.reason, 0),
+    ]
+    [issue] = site.issues()
+    assert (Page(issue.body).would_be_linked, refused.reason in issue.title) == (["@ada"], True)
+
+
+def test_with_a_broken_config_an_app_keeps_its_identity_and_nothing_else_is_published(site, hub):
+    hub.login = "fixer[bot]"
+    config = "owner: ada\npublish:\n  max_open: many\n  identity: fixer[bot]\n"
+    site.project.write({".servo/heartbeat.yml": config})
+
+    assert site.save(site.proven()).publish().writes == []  # No beat has met it yet.
+    done = site.save(site.proven(), **REFUSAL).publish()
+
+    assert ([it.act for it in done.writes], done.escalations_sent) == (["open_issue"], 1)
+    site.configure({"identity": "fixer[bot]"}, owner="ada")
+    assert acts(site.save().publish()) == ["close"]

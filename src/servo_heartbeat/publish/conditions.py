@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from servo_heartbeat.publish.saved import Saved
-from servo_heartbeat.records.findings import RED_BASE_SOURCES, Finding, Source, Status, digest
+from servo_heartbeat.records.findings import RED_BASE_SOURCES, TRACKER_ALERT, Finding, Source, Status, digest
 from servo_heartbeat.records.markers import EscalationMarker, Trouble
 from servo_heartbeat.records.refusals import Reason
 from servo_heartbeat.records.report import Report
@@ -17,6 +17,8 @@ _FORM = "in the workflow's form"
 def conditions(saved: Saved, may_name: Callable[[Finding], bool]) -> list[Condition]:
     found = [*(_of_report(saved.report) if saved.report else ())]
     for finding in saved.findings.values():
+        if finding.finding_id == TRACKER_ALERT:
+            continue  # A message could be sent only once it is over.
         if finding.source is Source.HEALTH and finding.status is Status.OPEN:
             found.append(_alert(finding))
         elif finding.status is Status.QUARANTINED and not (finding.outcome and finding.outcome.lead):

@@ -15,8 +15,7 @@ from servo_heartbeat.records.findings import Finding
 from servo_heartbeat.records.publication import Publication
 from servo_heartbeat.records.settings import Config, Environment, GitHubAccess
 from servo_heartbeat.system.process import ToolError
-
-_SENSITIVE_DOMAINS = ("security", "dependencies")
+from servo_heartbeat.trackers.github_issues import may_name
 
 
 class Unpublishable(Exception):
@@ -42,12 +41,7 @@ class Desk(Struct, frozen=True):
             self.publication.warn("not_published", f"{subject} was not published. {error}")
 
     def may_name(self, finding: Finding) -> bool:
-        """Whether an issue may tell of it."""
-        return (
-            (finding.evidence.domain or "").casefold() not in _SENSITIVE_DOMAINS
-            or self.config.publish.public_security_issues
-            or self.github.repository().private
-        )
+        return may_name(finding, self.config.publish, self.github)
 
     @property
     def default_branch(self) -> str:

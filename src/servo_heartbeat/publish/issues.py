@@ -7,12 +7,12 @@ from servo_heartbeat.github.replies import Issue
 from servo_heartbeat.publish.conditions import conditions
 from servo_heartbeat.publish.desk import Desk
 from servo_heartbeat.publish.escalation import Escalations
-from servo_heartbeat.records.findings import Health, Proposal, Source, Status
-from servo_heartbeat.records.markers import DashboardMarker, Marker, marker_in
+from servo_heartbeat.records.findings import TRACKER_DOWN, Health, Proposal, Source, Status
+from servo_heartbeat.records.markers import DashboardMarker, marker_in
 from servo_heartbeat.render.dashboard import DASHBOARD_TITLE, dashboard
 from servo_heartbeat.render.words import counted
-from servo_heartbeat.trackers.github_issues import GitHubIssues
-from servo_heartbeat.trackers.sync import TRACKER_DOWN, Filing, sync
+from servo_heartbeat.trackers.github_issues import ISSUES_ARE_OFF, GitHubIssues, own_issues
+from servo_heartbeat.trackers.sync import Filing, sync
 
 
 def publish_issues(desk: Desk, proposals: Sequence[Proposal] | None) -> None:
@@ -20,15 +20,14 @@ def publish_issues(desk: Desk, proposals: Sequence[Proposal] | None) -> None:
     settings = desk.config.publish
     if not desk.github.repository().has_issues:
         if settings.issues or settings.dashboard or conditions(desk.saved, desk.may_name):
-            _alert(desk, "The repository has issues turned off. Turn them on under Settings.")
+            _alert(desk, ISSUES_ARE_OFF)
         return
     try:
-        own = _own_issues(desk)
+        own = own_issues(desk.github, desk.identity)
     except GitHubError as error:
         _alert(desk, str(error))
         return
-    with desk.item("What needs a decision"):
-        Escalations(desk, own).publish(conditions(desk.saved, desk.may_name))
+    escalate(desk, own)
     if settings.issues:
         _file_findings(desk, own)
     if settings.dashboard and proposals is not None:
@@ -36,11 +35,9 @@ def publish_issues(desk: Desk, proposals: Sequence[Proposal] | None) -> None:
             _update_dashboard(desk, own, proposals)
 
 
-def _own_issues(desk: Desk) -> list[Issue]:
-    """Oldest first."""
-    listed = (issue for login in desk.identity.logins for issue in desk.github.issues_by(login))
-    own = {issue.number: issue for issue in listed if desk.identity.marker_of(issue, Marker)}
-    return [own[number] for number in sorted(own)]
+def escalate(desk: Desk, own: Sequence[Issue]) -> None:
+    with desk.item("What needs a decision"):
+        Escalations(desk, own).publish(conditions(desk.saved, desk.may_name))
 
 
 def _file_findings(desk: Desk, own: Sequence[Issue]) -> None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from servo_heartbeat.inbox.folder import REPORT, TriageFolder, attempt_name, patch_name
 from servo_heartbeat.inbox.store import Inbox
-from servo_heartbeat.records.findings import Finding
+from servo_heartbeat.records.findings import STORE_LOSS, Finding
 from servo_heartbeat.records.report import Attempt, Report
 from servo_heartbeat.system.files import read_plain_file
 
@@ -28,7 +28,7 @@ class Saved(Struct, frozen=True):
     @property
     def is_whole(self) -> bool:
         """Whether a finding that the inbox lacks can be taken to be gone."""
-        is_lost = any(finding.actionable_reason == "store_loss" for finding in self.findings.values())
+        is_lost = any(finding.actionable_reason == STORE_LOSS for finding in self.findings.values())
         return self.report is not None and not (self.report.exit_code or is_lost or self.damage)
 
     @property

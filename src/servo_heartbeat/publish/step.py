@@ -9,22 +9,32 @@ from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.errors import GitHubError
 from servo_heartbeat.github.identity import Identity
 from servo_heartbeat.github.outbox import Outbox
-from servo_heartbeat.inbox.folder import TRIAGE, TriageFolder
+from servo_heartbeat.inbox.folder import REPORT, TRIAGE, TriageFolder
+from servo_heartbeat.publish.contacts import salvage_contacts
 from servo_heartbeat.publish.desk import Desk
-from servo_heartbeat.publish.issues import publish_issues
+from servo_heartbeat.publish.issues import escalate, publish_issues
 from servo_heartbeat.publish.pull_requests import PullRequests
 from servo_heartbeat.publish.saved import Saved, read_saved
 from servo_heartbeat.records.findings import Proposal
 from servo_heartbeat.records.publication import Publication
 from servo_heartbeat.records.refusals import Reason, Refusal
-from servo_heartbeat.records.settings import Environment, GitHubAccess
+from servo_heartbeat.records.report import Report
+from servo_heartbeat.records.settings import Config, Environment, GitHubAccess
+from servo_heartbeat.trackers.github_issues import own_issues
 
 log = logging.getLogger(__name__)
 
 
 def publish(target: Path, environment: Environment, publication: Publication) -> None:
     """Fills in `publication` as it goes, so that a refusal still tells of all that came before it."""
-    desk = _desk(TriageFolder(target, environment.secrets), environment, publication)
+    folder = TriageFolder(target, environment.secrets)
+    try:
+        config, saved = load_config(folder.target, {}, environment), read_saved(folder)
+    except Refusal as refusal:
+        publication.refuse(refusal)
+        _tell_of_refusal(folder, environment, publication)
+        return
+    desk = _desk(saved, config, environment, publication)
     if why := _why_nothing(desk.saved):
         publication.warn("nothing_to_publish", f"Nothing is published: {why}.")
         return
@@ -35,12 +45,21 @@ def publish(target: Path, environment: Environment, publication: Publication) ->
     publish_issues(desk, _publish_pull_requests(desk))
 
 
-def _desk(folder: TriageFolder, environment: Environment, publication: Publication) -> Desk:
-    config, access = load_config(folder.target, {}, environment), _access(folder.target, environment)
+def _tell_of_refusal(folder: TriageFolder, environment: Environment, publication: Publication) -> None:
+    """What stops this pass has most likely stopped the beat, and the owner must hear of that all the same."""
+    saved = Saved(folder, {}, folder.load(REPORT, Report), None)
+    if saved.report and saved.report.exit_code and not _why_nothing(saved):
+        desk = _desk(saved, salvage_contacts(folder.target), environment, publication)
+        with desk.item("The beat's refusal"):
+            escalate(desk, own_issues(desk.github, desk.identity))
+
+
+def _desk(saved: Saved, config: Config, environment: Environment, publication: Publication) -> Desk:
+    access = _access(saved.folder.target, environment)
     publication.repository, github = access.repository, GitHub(access)
     identity = Identity(github, config.publish.identity)
     outbox = Outbox(access, identity, environment.secrets, publication)
-    return Desk(read_saved(folder), config, environment, access, github, identity, outbox, publication)
+    return Desk(saved, config, environment, access, github, identity, outbox, publication)
 
 
 def _access(target: Path, environment: Environment) -> GitHubAccess:

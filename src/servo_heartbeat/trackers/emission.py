@@ -2,10 +2,17 @@
 
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.records.clock import now, stamp
-from servo_heartbeat.records.findings import Evidence, Reading, Sighting, Source, digest
+from servo_heartbeat.records.findings import (
+    TRACKER_DOWN,
+    Reading,
+    Sighting,
+    Source,
+    digest,
+    health_alert,
+)
 from servo_heartbeat.records.settings import Config, Environment
 from servo_heartbeat.trackers.beads import Beads
-from servo_heartbeat.trackers.sync import TRACKER_DOWN, Filing, Synced, sync
+from servo_heartbeat.trackers.sync import Filing, Synced, sync
 
 _ALERT = digest("health", TRACKER_DOWN, "beads")
 
@@ -26,12 +33,5 @@ def emit_to_beads(
 
 
 def _alert(fault: str) -> Sighting:
-    return Sighting(
-        finding_id=_ALERT,
-        title="Beads cannot be kept up to date",
-        detail=f"{fault} Nothing is lost: the next `watch emit --beads` catches up.",
-        evidence=Evidence(),
-        actionable=False,
-        actionable_reason=TRACKER_DOWN,
-        priority=3,
-    )
+    detail = f"{fault} Nothing is lost: the next `watch emit --beads` catches up."
+    return health_alert(_ALERT, TRACKER_DOWN, "Beads cannot be kept up to date", detail)

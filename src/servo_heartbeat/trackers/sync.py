@@ -1,6 +1,6 @@
 """Brings a tracker in step with findings. The tracker is the only record, so a failed pass loses nothing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 from msgspec import Struct, field
@@ -11,7 +11,6 @@ from servo_heartbeat.records.markers import TicketMarker, remarked
 from servo_heartbeat.render.ticket import GONE, ticket_body, ticket_title
 from servo_heartbeat.trackers.protocol import Ticket, Tracker, TrackerError
 
-TRACKER_DOWN = "tracker_down"
 _MAX_FAULTS = 3  # More than one issue's own trouble.
 
 
@@ -32,15 +31,21 @@ class Synced(Struct):
     faults: list[str] = field(default_factory=list)
 
 
+def changes_due(tickets: Iterable[Ticket], filing: Filing) -> tuple[list[Ticket], list[Finding]]:
+    """The tickets to close, and the findings to file or reopen, the most pressing first."""
+    newest = _by_finding(tickets)
+    gone = [it for it in newest.values() if not it.marker.gone and _is_gone(it.marker, filing)]
+    return gone, [it for it in _live(filing) if _is_due(newest.get(it.finding_id), filing)]
+
+
 def sync(tracker: Tracker, filing: Filing) -> Synced:
     try:
-        tickets = {ticket.marker.finding: ticket for ticket in tracker.tickets()}
+        tickets = _by_finding(tracker.tickets())
     except TrackerError as error:
         return Synced(faults=[str(error)])
-    standing = [ticket for ticket in tickets.values() if not ticket.marker.gone]
-    gone = [ticket for ticket in standing if _is_gone(ticket.marker, filing)]
-    due = [it for it in _live(filing) if _is_due(tickets.get(it.finding_id), filing)]
-    room = max(0, filing.most - sum(ticket.marker.beat == filing.beat for ticket in standing))
+    gone, due = changes_due(tickets.values(), filing)
+    used = sum(it.marker.beat == filing.beat and not it.marker.gone for it in tickets.values())
+    room = max(0, filing.most - used)
     synced = Synced(waiting=len(due[room:]))
     moves = [partial(_close, tracker, ticket) for ticket in gone]
     moves += [partial(_raise, tracker, tickets.get(it.finding_id), it) for it in due[:room]]
@@ -52,6 +57,10 @@ def sync(tracker: Tracker, filing: Filing) -> Synced:
             if len(synced.faults) == _MAX_FAULTS:
                 break
     return synced
+
+
+def _by_finding(tickets: Iterable[Ticket]) -> dict[str, Ticket]:
+    return {ticket.marker.finding: ticket for ticket in tickets}
 
 
 def _live(filing: Filing) -> list[Finding]:
