@@ -142,7 +142,7 @@ def _stand_ins():
     files = (PROJECT / "composite/action.yml", PROJECT / ".github/workflows/heartbeat.yml")
     pins = re.findall(r"uses: (actions/(\S+)@\w+)", "".join(file.read_text() for file in files))
     folder = PROJECT / "tests/standins/actions"
-    return {pin: folder / (name if (folder / name).is_dir() else "recorder") for pin, name in pins}
+    return {pin: folder / ("artifacts" if name.endswith("-artifact") else "recorder") for pin, name in pins}
 
 
 def copy_project(destination):

@@ -40,6 +40,9 @@ def beat_on_a_fresh_clone(workflows, hub, origin, provider, way, tmp_path):
         clone = Project(tmp_path / f"clone-{run.id}")
         clone.git("pull", "--quiet", origin.path, "main")
         document = workflow(way, env=dict.fromkeys(["ACT", "CALLERS_ACT"], "but remember"))
+        if way == DOCKER:  # In a container each step costs seconds, and the clone is the workspace already.
+            job = document["jobs"]["beat"]
+            job["steps"] = [step for step in job["steps"] if step.get("id") == "beat"]
         variables = {
             "ANTHROPIC_BASE_URL": provider.url,
             "GITHUB_RUN_ID": run.id,

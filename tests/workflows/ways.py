@@ -56,9 +56,10 @@ class Workflows:
     def run(self, project, document, *, variables=None, secrets=None, **options):
         if not project.git("remote"):
             project.git("remote", "add", "origin", f"https://github.com/{self._hub.repository}")
+        text = yaml.safe_dump(document, sort_keys=False)
         run = self._act.run(
             project.path,
-            yaml.safe_dump(document, sort_keys=False),
+            text,
             variables={"GITHUB_API_URL": self._hub.url, **self._variables, **(variables or {})},
             secrets={"GITHUB_TOKEN": self._hub.token, **(secrets or {})},
             **options,
@@ -66,4 +67,6 @@ class Workflows:
         print(run.log)  # pytest shows it when the test fails
         # Once a called workflow has failed, act starts no other job, so only the step's outputs can be had.
         has_given_up = run.exit_code and "after" in document["jobs"]
-        return Beat(run, run.outputs["beat"] if has_given_up else json.loads(run.outputs["watcher"]["seen"]))
+        if has_given_up or "id: watcher" not in text:
+            return Beat(run, run.outputs["beat"])
+        return Beat(run, json.loads(run.outputs["watcher"]["seen"]))

@@ -1,4 +1,4 @@
-"""What actions/upload-artifact does with one path. It shares no code with the product."""
+"""What upload-artifact does with one path, and download-artifact with one id or none."""
 
 import base64
 import io
@@ -31,7 +31,7 @@ def files_in(path, with_hidden):
             yield file, file.relative_to(root)
 
 
-def main(inputs):
+def upload(inputs):
     name = inputs["name"]
     files = list(files_in(Path(inputs["path"]), inputs["include-hidden-files"] == "true"))
     if not files:
@@ -49,4 +49,15 @@ def main(inputs):
         print(f"artifact-id={reply['artifactId']}", file=outputs)
 
 
-main(json.loads(os.environ["WITH"]))
+def download(inputs):
+    listed = call("ListArtifacts")["artifacts"]
+    names = [it["name"] for it in listed if inputs["artifact-ids"] in ("", it["databaseId"])]
+    assert names or not inputs["artifact-ids"], "no artifact has that id"
+    for name in names:
+        content = urlopen(call("GetSignedArtifactURL", name=name)["signedUrl"]).read()
+        folder = inputs["path"] if len(names) == 1 else f"{inputs['path']}/{name}"
+        zipfile.ZipFile(io.BytesIO(content)).extractall(folder)
+
+
+given = json.loads(os.environ["WITH"])
+(upload if given["name"] else download)(given)
