@@ -122,6 +122,6 @@ class Catalog:
 
 def _text(file: os.DirEntry[str] | Path, fence: Path) -> str:
     try:
-        return read_text(followed(Path(file), fence) if file.is_symlink() else Path(file), _LARGEST_FILE)
+        return read_text(followed(Path(file), fence) if file.is_symlink() else file, _LARGEST_FILE)
     except OSError as error:
         raise Malformed(f"it cannot be read: {error.strerror}") from error

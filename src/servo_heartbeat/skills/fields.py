@@ -68,6 +68,8 @@ class Fields:
         return tuple(Port(it.text("name"), it.text("type"), bool(it.flag("required"))) for it in entries)
 
     def _at(self, path: str) -> object:
+        if not self._entries:  # Most skills have no manifest, and it is asked for many keys.
+            return None
         key, _, rest = path.partition(".")
         value = self._entries.get(key)
         return Fields(value)._at(rest) if value and rest else value

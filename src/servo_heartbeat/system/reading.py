@@ -1,6 +1,7 @@
 """Reading what a person brings, up to a limit. A failure is an OSError, with the cause in `strerror`."""
 
 import errno
+import os
 import stat
 from pathlib import Path
 from typing import BinaryIO
@@ -8,21 +9,21 @@ from typing import BinaryIO
 from servo_heartbeat.system.files import decode
 
 
-def open_file(path: Path, limit: int) -> BinaryIO:
+def open_file(path: os.PathLike[str], limit: int) -> BinaryIO:
     """For a file at a known place. It may be a link, but no pipe or device, which might never end."""
     try:
-        facts = path.stat()
+        facts = os.stat(path)  # noqa: PTH116 (making a Path of each entry slows a large catalog of skills)
     except FileNotFoundError:
-        if path.is_symlink():  # Taken for absent, it would be passed over in silence.
+        if Path(path).is_symlink():  # Taken for absent, it would be passed over in silence.
             raise OSError(errno.EINVAL, "it is a link that leads nowhere") from None
         raise
     if not stat.S_ISREG(facts.st_mode):
         raise OSError(errno.EINVAL, "it is not a file")
     _check_size(facts.st_size, limit)
-    return path.open("rb")
+    return open(path, "rb")  # noqa: PTH123
 
 
-def read_text(path: Path, limit: int) -> str:
+def read_text(path: os.PathLike[str], limit: int) -> str:
     with open_file(path, limit) as file:
         return decode(file.read())
 

@@ -23,13 +23,19 @@ def compose(text: str) -> yaml.Node | None:
     if odd := yaml.reader.Reader.NON_PRINTABLE.search(text):
         raise BadYaml(f"there is the control character {odd[0]!r}", text.count("\n", 0, odd.start()))
     try:
-        _check_bounds(yaml.parse(text, _LOADER))
+        if not _is_simple(text):
+            _check_bounds(yaml.parse(text, _LOADER))
         root: yaml.Node | None = yaml.compose(text, _LOADER)
     except yaml.MarkedYAMLError as error:
         raise _explained(error, text) from error
     except (ValueError, OverflowError) as error:  # Only a PyYAML without libyaml gets this far.
         raise BadYaml("an escape names no character", 0) from error
     return root
+
+
+def _is_simple(text: str) -> bool:
+    """It has no alias, no escape and too few signs to nest deeply, which spares most skills a second pass."""
+    return "*" not in text and "\\" not in text and sum(map(text.count, "[{-?:")) <= _DEEPEST
 
 
 def _check_bounds(events: Iterable[yaml.Event]) -> None:
