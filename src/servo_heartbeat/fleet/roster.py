@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from servo_heartbeat.records.refusals import Reason, Refusal
-from servo_heartbeat.system.files import decode
+from servo_heartbeat.system.reading import read_argument
 
 _MAX_FILE_BYTES = 4 * 2**20
 _COMMENT = re.compile(r"(?:^|(?<=[\s,;]))#.*")
@@ -32,17 +32,11 @@ def names_in(lists: Iterable[str], server_url: str) -> list[str]:
 
 
 def read_text(file: Path, what: str) -> str:
-    """It may be a pipe, as in `--repositories <(gh repo list ...)`."""
     try:
-        with file.open("rb") as stream:
-            content = stream.read(_MAX_FILE_BYTES + 1)
+        return read_argument(file, _MAX_FILE_BYTES)
     except OSError as error:
-        problem = f"cannot be read: {error.strerror}"
-    else:
-        if len(content) <= _MAX_FILE_BYTES:
-            return decode(content)
-        problem = "is over 4 MiB"
-    raise Refusal(Reason.INVALID_INPUT, f"{file} {problem}", f"Give the path of {what}.")
+        problem = f"{file} cannot be read: {error.strerror}"
+        raise Refusal(Reason.INVALID_INPUT, problem, f"Give the path of {what}.") from error
 
 
 def _words(text: str) -> Iterator[tuple[int, str]]:
