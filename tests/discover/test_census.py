@@ -8,6 +8,7 @@ from servo_heartbeat.discover import census
 from servo_heartbeat.discover.cursor import CURSOR
 from servo_heartbeat.discover.issues import MAX_AUTHOR_CHECKS
 from servo_heartbeat.github import allowance
+from servo_heartbeat.records.findings import branch_of, digest
 from servo_heartbeat.records.settings import IssueSettings
 from tests.support.discoveries import Discoveries
 
@@ -127,6 +128,86 @@ def test_an_issue_that_jumps_to_a_page_that_was_read_is_not_lost(hub, beats):
     assert (beats.next(), beats.titles) == ("ok", beats.true_titles)
 
 
+def during_the_read(hub, *steps):
+    """Makes each change just before the next request for the page that goes with it."""
+    steps = list(steps)
+
+    def before(request):
+        if steps and request.query.get("per_page") == "100" and request.query.get("page", "1") == steps[0][0]:
+            steps.pop(0)[1]()
+
+    hub.before = before
+    return steps
+
+
+def test_pages_that_shift_back_and_forth_lose_nothing(hub, beats):
+    hub.ignored = ["direction"]
+    left = during_the_read(
+        hub,
+        ("2", lambda: hub.close(hub.issues[58])),
+        ("1", lambda: hub.add_issue("New")),
+        ("3", lambda: hub.close(hub.issues[57])),
+    )
+    assert (beats.next(), beats.titles, left) == ("ok", beats.true_titles, [])
+
+
+def test_pages_that_join_by_number_may_still_have_lost_an_edited_issue(hub, beats):
+    hub.ignored = ["direction"]
+    hub.issues[5].updated_at = hub.issues[51].updated_at
+    left = during_the_read(hub, ("2", lambda: hub.close(hub.issues[58])))
+    assert (beats.next(), beats.titles, left) == ("ok", beats.true_titles, [])
+
+
+def test_a_list_that_shifts_by_more_than_a_page_between_beats_loses_nothing(hub, beats, monkeypatch):
+    all_in_one_second(hub)
+    for _ in range(6):
+        hub.comment(hub.issues[COUNT], "It puts the others out of the overlap")
+    with monkeypatch.context() as short:
+        short.setattr(allowance, "BEAT_REQUESTS", 15)
+        assert beats.next() == "partial"
+    for number in range(1, PAGE + 6):
+        hub.close(hub.issues[number])
+    assert (beats.next(), beats.titles) == ("ok", beats.true_titles)
+
+
+def test_a_deletion_during_a_long_list_of_changes_hides_no_new_issue(hub, beats):
+    beats.next()
+    newest = [hub.add_issue("New") for _ in range(PAGE + 2)][-1]
+    during_the_read(hub, ("2", lambda: setattr(newest, "state", "deleted")))
+    assert (beats.next(), beats.true_titles.keys() - beats.titles.keys()) == ("ok", set())
+
+
+def test_pull_requests_are_read_again_only_when_one_of_heartbeats_changes_or_work_waits(hub, beats):
+    def reads_them():
+        beats.next()
+        return any(request.path.endswith("/pulls") for request in hub.requests)
+
+    hub.add_run("CI", "success")
+    for issue in hub.issues.values():
+        issue.author, issue.association = "stranger", "NONE"
+    pull = hub.add_pull_request(branch_of(digest("issue", hub.add_issue().number)), author=hub.login)
+    assert [reads_them(), reads_them(), reads_them()] == [True, False, False]
+    hub.comment(hub.issues[20], "A stranger's pull request")
+    assert (reads_them(), len(beats.discovery.proposals)) == (False, 1)
+
+    hub.close(pull)
+    hub.fail("/pulls", 503)
+    assert reads_them()
+    hub.mend()
+    assert [reads_them(), reads_them(), beats.issues[COUNT + 1].status] == [True, False, "skipped"]
+
+    hub.close(hub.add_pull_request(branch_of(digest("issue", 1)), author=hub.login))
+    assert [reads_them(), beats.issues[1].status] == [True, "skipped"]
+    hub.add_issue()
+    assert [reads_them(), reads_them()] == [True, True]
+
+
+def die_before_saving_the_cursor(beats):
+    cursor = beats.folder.read(CURSOR)
+    beats.next()
+    beats.folder.write(CURSOR, cursor)
+
+
 def lose_a_line(beats):
     lines = beats.folder.read("inbox.jsonl").splitlines(keepends=True)
     beats.folder.write("inbox.jsonl", b"".join([*lines[:30], b"{damaged\n", *lines[31:]]))
@@ -142,6 +223,7 @@ def write_as_servo(beats):
 @pytest.mark.parametrize(
     "upset",
     [
+        die_before_saving_the_cursor,
         lose_a_line,
         write_as_servo,
         lambda beats: beats.folder.remove("inbox.jsonl"),

@@ -1,9 +1,13 @@
+import random
+
 import pytest
 from msgspec.structs import replace
 
 from servo_heartbeat.discover.ci import read_ci
+from servo_heartbeat.github import history
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.failures import ci_exhibits
+from servo_heartbeat.github.trails import Trails
 from servo_heartbeat.records.clock import now
 from servo_heartbeat.records.findings import Discovery, Evidence, Health, digest
 from servo_heartbeat.records.lifecycle import held, reconcile
@@ -19,12 +23,14 @@ class Beats:
 
     def __init__(self, hub):
         self.hub = hub
-        self.inbox = {}
+        self.inbox, self.trails = {}, Trails()
 
     def next(self):
         self.hub.requests.clear()
         github = GitHub(self.hub.access())
-        self.reading, self.discovery = read_ci(github, self.inbox, lambda it: it.endswith("/heartbeat.yml"))
+        self.reading, self.discovery = read_ci(
+            github, self.inbox, lambda it: it.endswith("/heartbeat.yml"), self.trails
+        )
         self.inbox = reconcile(self.inbox, self.reading, now())
         return self.inbox
 
@@ -86,7 +92,7 @@ def test_an_undecisive_run_neither_opens_nor_resolves(hub, beats, conclusion):
 
 @pytest.mark.parametrize("count", [3, 25])
 def test_the_order_of_the_list_does_not_matter(hub, beats, count):
-    hub.oldest_first = True
+    hub.oldest_first, hub.validates_replies = True, False
     for _ in range(count):
         hub.add_run("CI", "success")
     hub.add_run()
@@ -102,6 +108,7 @@ def test_the_order_of_the_list_does_not_matter(hub, beats, count):
     ],
 )
 def test_twenty_later_runs_do_not_hide_the_default_branchs_failure(hub, beats, noise):
+    hub.validates_replies = False
     hub.add_run()
     for _ in range(20):
         hub.add_run(**noise)
@@ -194,6 +201,70 @@ def test_an_idle_beat_with_ten_workflows_needs_few_requests(hub, beats, busy_run
     beats.next()
     assert beats.red() == {"W0"}
     assert len(hub.requests) == requests
+
+
+def bury(hub, workflow, event="workflow_dispatch", **run):
+    for _ in range(hub.page_size + 1):
+        hub.add_run(workflow, "success", event=event, **run)
+
+
+def test_no_workflow_costs_more_than_one_request_however_its_runs_are_buried(hub, beats):
+    hub.validates_replies = False
+    for workflow, event in (("Weekly", "schedule"), ("Deploy", "push"), ("Quiet", "push")):
+        hub.add_run(workflow, event=event)
+    for workflow in ("Weekly", "Deploy", "Labeller"):
+        bury(hub, workflow)
+    bury(hub, "Review", "pull_request", branch="topic")
+    beats.next()
+    assert (beats.red(), len(hub.requests)) == ({"Weekly", "Deploy", "Quiet"}, 3 + 3)
+
+
+def test_trails_never_change_what_a_beat_finds(hub, beats):
+    chance, hub.page_size = random.Random(2), 8
+    hub.validates_replies = False
+    for _ in range(12):
+        workflow, conclusion = chance.choice("AB"), chance.choice(["success", "failure", "cancelled", None])
+        own = [run for run in hub.runs if run.event in history.BRANCH_EVENTS]
+        if own and chance.random() < 0.5:
+            chance.choice(own[-2:]).conclusion = conclusion  # a re-run
+        else:
+            hub.add_run(workflow, conclusion, event=chance.choice(history.BRANCH_EVENTS), jobs=[])
+        if chance.random() < 0.7:
+            bury(hub, chance.choice([workflow, "Other"]))
+        decisive = {
+            run.workflow.name: run.conclusion
+            for run in hub.runs
+            if run.event in history.BRANCH_EVENTS and run.conclusion in ("success", "failure")
+        }
+        beats.inbox = {}
+        assert beats.red() == {name for name, conclusion in decisive.items() if conclusion == "failure"}
+
+
+def test_a_trail_is_left_when_the_run_at_its_end_decides_no_more(hub, beats):
+    hub.add_run(event="schedule")
+    green = hub.add_run("CI", "success")
+    bury(hub, "CI")
+    assert beats.red() == set()
+    green.conclusion, green.attempt = "cancelled", 2
+    assert beats.red() == {"CI"}
+
+
+def test_workflows_that_a_beat_had_no_request_for_come_first_in_the_next(hub, beats, monkeypatch):
+    monkeypatch.setattr(history, "MAX_SINGLE_READS", 2)
+    for workflow in "ABC":
+        hub.add_run(workflow, jobs=[])
+    bury(hub, "Busy", "push")
+    assert (beats.red(), beats.reading.health) == ({"A", "B"}, Health.PARTIAL)
+    assert beats.red() == {"A", "B", "C"}
+
+
+def test_many_workflows_share_a_page_of_the_default_branchs_runs(hub, beats):
+    hub.page_size = 20
+    for number in range(12):
+        hub.add_run(f"W{number}", "success")
+    bury(hub, "W0", "pull_request", branch="topic")
+    beats.next()
+    assert (len(hub.requests), beats.discovery.ci_known) == (4, True)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,19 @@
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
+from servo_heartbeat.github.access import find_access
+from servo_heartbeat.records.secrets import Secrets
+from servo_heartbeat.records.settings import GitHubAccess
+from servo_heartbeat.system.environment import read_environment
+from tests.support.discoveries import Discoveries
 from tests.support.project import PATH, Project
+
+
+def access_of(project):
+    environment = replace(read_environment(Secrets()), github=GitHubAccess(token="made-up"))
+    return find_access(project.path, environment)
 
 
 def test_a_repository_with_no_remote_and_no_token_still_has_its_last_twenty_commits(red):
@@ -33,8 +44,14 @@ def test_a_folder_that_is_no_repository_skips_every_source(red, tmp_path):
         "ssh://git@ssh.github.com:443/example-org/widget.git",
     ],
 )
-def test_the_origin_names_the_repository_and_a_public_one_needs_no_token(red, hub, remote):
+def test_the_origin_names_the_repository(red, remote):
     red.git("remote", "add", "origin", remote)
+
+    assert access_of(red).repository == "example-org/widget"
+
+
+def test_a_public_repository_needs_no_token(red, hub):
+    red.git("remote", "add", "origin", "https://github.com/example-org/widget")
     hub.add_issue("It subtracts")
 
     red.run("discover", env={"GITHUB_API_URL": hub.url})
@@ -42,11 +59,10 @@ def test_the_origin_names_the_repository_and_a_public_one_needs_no_token(red, hu
     assert red.finding("issue")["title"] == "It subtracts"
 
 
-def test_a_namesake_on_another_forge_is_not_asked_about(red, hub):
+def test_a_namesake_on_another_forge_is_not_this_repository(red):
     red.git("remote", "add", "origin", "https://gitlab.com/example-org/widget")
 
-    assert red.run("discover", env={"GITHUB_API_URL": hub.url}).json["sources"]["issue"] == "skipped"
-    assert not hub.requests
+    assert access_of(red) is None
 
 
 def test_the_login_of_gh_serves_where_no_token_is_set(red, hub, tmp_path):
@@ -63,7 +79,7 @@ def test_the_login_of_gh_serves_where_no_token_is_set(red, hub, tmp_path):
 def test_an_outage_costs_its_own_source_and_deletes_nothing(red, hub):
     hub.add_run("CI", "failure")
     hub.add_issue("It subtracts")
-    red.run("discover", env=hub.environment())
+    Discoveries(hub, red.path).next()
     hub.add_run("CI", "success")
     hub.fail("/issues$", 503)
 

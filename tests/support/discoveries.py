@@ -24,7 +24,7 @@ class Discoveries:
         self.inbox, self.github = Inbox(self.folder), GitHub(self.hub.access())
         self.report = Report(verb="discover", run_id="a-run", started_at="")
         environment = replace(read_environment(Secrets(), **self.hub.environment()), runner=None)
-        discover(self.inbox, self.github, self.config, environment, None, self.report)
+        self.discovery = discover(self.inbox, self.github, self.config, environment, None, self.report)
         return self.report.sources["issue"]
 
     @property

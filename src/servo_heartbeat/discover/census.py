@@ -1,6 +1,6 @@
 """Keeps a cursor's set of open issues true, in few requests. docs/inbox.md has the rules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -18,86 +18,107 @@ _OVERLAP = timedelta(minutes=5)  # A change can be listed later than its time sa
 
 
 class Census:
-    def __init__(self, github: GitHub, cursor: Cursor, on_open: Callable[[Issue], None]) -> None:
-        """The cursor moves past an issue only after `on_open` has had it."""
-        self._github, self._cursor, self._on_open = github, cursor, on_open
+    def __init__(self, github: GitHub, cursor: Cursor, on_listed: Callable[[Issue], None]) -> None:
+        """The cursor moves past an issue only after `on_listed` has had it."""
+        self._github, self._cursor, self._on_listed = github, cursor, on_listed
         self._visited: set[Place] = set()
         self._lists_changes = True  # until the server is seen to ignore `since`
 
     def take(self) -> None:
         """Raises GitHubError unless the set is known to be whole."""
         cursor = self._cursor
-        if cursor.is_whole:
-            if len(cursor.open) > ONE_PAGE and self._changes_explain_the_count():
-                with suppress(GitHubError):  # The set is whole without this.
-                    self._sweep_on()  # the backstop, for what neither a time nor the count shows
-                return
+        if not cursor.is_whole:
+            self._read_changes()
+        elif len(cursor.open) > ONE_PAGE and self._changes_explain_the_count():
+            with suppress(GitHubError):  # The set is whole without this.
+                self._roll_on()
+        else:
             cursor.start_over()
-        elif cursor.newest:
-            self._read_changes(cursor.newest)
         while not cursor.is_whole:
             self._finish_sweep()
+
+    def _roll_on(self) -> None:
+        """The backstop, for what neither a time nor the count shows."""
+        self._step(self._cursor.sweep)
+        if self._cursor.sweep.is_over:
+            self._cursor.end_sweep()
 
     def _finish_sweep(self) -> None:
         cursor, sweep = self._cursor, self._cursor.sweep
         self._visited.clear()
-        while not self._sweep_on():
-            pass
-        cursor.is_whole = True
-        # A change can move an issue to a page that was read.
-        if sweep.may_have_skipped and cursor.newest and self._lists_changes:
-            self._read_changes(cursor.newest)
+        while not sweep.is_over:
+            self._step(sweep)
+        is_in_doubt = (
+            sweep.has_followed_links and sweep.has_found_more and self._has_grown_at_the_front(sweep)
+        )
+        cursor.end_sweep()
+        cursor.is_whole = not is_in_doubt
+        if sweep.has_followed_links:  # A change can move an issue to a page that was read.
+            self._read_changes()
+
+    def _has_grown_at_the_front(self, sweep: Sweep) -> bool:
+        """Where the server ignores `direction`. Its pages then shift both ways, which no seam shows."""
+        return any(sweep.began and issue.updated_at > sweep.began for issue in self._head("asc"))
+
+    def _head(self, direction: str) -> list[Issue]:
+        return self._github.issue_page(query_for("all", direction, per_page=1))[0][:1]
 
     def _changes_explain_the_count(self) -> bool:
         """A deleted or transferred issue is in no list. Only the count misses it."""
         cursor = self._cursor
         # The first count is from the start of the beat, so it may only be out of date.
         for repository in (self._github.repository, self._github.repository_now):
-            if not (cursor.newest and self._read_changes(cursor.newest)):
+            if not self._read_changes():
                 return False
             with suppress(GitHubError):
                 if repository().open_issues_count == len(cursor.open):
                     return True
         return False
 
-    def _read_changes(self, newest: datetime) -> bool:
-        """False where they cannot be listed. Newest first, a change meanwhile pushes none out of sight."""
-        since, latest, pages = newest - _OVERLAP, newest, 0
-        query: str | None = query_for("all", "desc", since)
+    def _read_changes(self) -> bool:
+        """False where they cannot be listed."""
+        cursor = self._cursor
+        if not (cursor.newest and self._lists_changes):
+            return False
+        latest, pages = cursor.newest, 0
         try:
-            while query and pages < MAX_CHANGE_PAGES:
-                issues, query = self._github.issue_page(query)
-                pages += 1
-                if ignores(since, issues):
-                    self._lists_changes = False
-                    return False
-                if query and since < newest and not any(map(self._is_news, issues)):
-                    # The overlap holds a change in bulk, which every beat would read again.
-                    query = query_for("all", "desc", since := newest + SECOND)
+            for issues in self._pages_of_changes(cursor.newest):
                 self._note(issues)
-                latest = max([latest, *(issue.updated_at for issue in issues)])
+                latest, pages = max([latest, *(issue.updated_at for issue in issues)]), pages + 1
+                if pages > MAX_CHANGE_PAGES:
+                    break
+            else:
+                cursor.newest = latest
+                return self._lists_changes
         except CutShort:
             if pages <= 1:
                 raise
-        if query:  # This list cannot be taken up again, and a sweep can.
-            self._cursor.start_over()
-            return False
-        self._cursor.newest = latest
-        return True
+        cursor.start_over()  # This list cannot be taken up again, and a sweep can.
+        return False
 
-    def _sweep_on(self) -> bool:
-        """Takes one step, and says whether the sweep is over."""
-        cursor, sweep = self._cursor, self._cursor.sweep
+    def _pages_of_changes(self, newest: datetime) -> Iterator[list[Issue]]:
+        """Newest first, so that only a deletion can shift one out of sight. So a long list is read twice."""
+        since, is_long, is_repeat = newest - _OVERLAP, False, False
+        query: str | None = query_for("all", "desc", since)
+        while query:
+            issues, query = self._github.issue_page(query)
+            if ignores(since, issues):
+                self._lists_changes = False
+                return
+            if query and since < newest and not any(map(self._cursor.is_news, issues)):
+                # The overlap holds a change in bulk, which every beat would read again.
+                query = query_for("all", "desc", since := newest + SECOND)
+            elif query:
+                is_long = True
+            elif is_long and not is_repeat:
+                query, is_repeat = query_for("all", "desc", since), True
+            yield issues
+
+    def _step(self, sweep: Sweep) -> None:
         if sweep.place:
             self._read_page(sweep, sweep.place)
         elif sweep.unseen:
             self._ask_after(next(iter(sweep.unseen)))
-        if sweep.place or (sweep.unseen and sweep.may_have_skipped):
-            return False
-        for number in list(sweep.unseen):
-            cursor.note_gone(number)
-        cursor.sweep = Sweep(set(cursor.open))
-        return True
 
     def _read_page(self, sweep: Sweep, place: Place) -> None:
         try:
@@ -108,12 +129,16 @@ class Census:
         except (TooLarge, Unprocessable):  # It would fail at this place on every beat.
             self._cursor.sweep = Sweep(set(self._cursor.open))
             raise
+        sweep.has_found_more |= any(map(self._was_missing, issues))
         self._note(issues)
         if following and not self._cursor.newest:
-            newest, _ = self._github.issue_page(query_for("all", "desc", per_page=1))
-            self._cursor.newest = max((issue.updated_at for issue in newest + issues), default=None)
-        sweep.place = following
-        sweep.may_have_skipped |= place.seam is not None
+            self._cursor.newest = max((it.updated_at for it in self._head("desc") + issues), default=None)
+        sweep.place, sweep.began = following, sweep.began or self._cursor.newest
+        sweep.has_followed_links |= place.seam is not None
+
+    def _was_missing(self, issue: Issue) -> bool:
+        began = self._cursor.sweep.began
+        return issue.number not in self._cursor.open and not (began and issue.updated_at > began)
 
     def _ask_after(self, number: int) -> None:
         home = self._github.repository().full_name
@@ -123,14 +148,7 @@ class Census:
             return self._cursor.note_gone(number)
         return self._cursor.note_gone(number) if has_moved(issue, number, home) else self._note([issue])
 
-    def _is_news(self, issue: Issue) -> bool:
-        changed_at = int(issue.updated_at.timestamp()) if issue.state == "open" else None
-        return self._cursor.open.get(issue.number) != changed_at
-
     def _note(self, issues: list[Issue]) -> None:
         for issue in issues:
-            if issue.state == "open":
-                self._on_open(issue)
-                self._cursor.note_open(issue.number, issue.updated_at)
-            else:
-                self._cursor.note_gone(issue.number)
+            self._on_listed(issue)
+            self._cursor.note(issue)

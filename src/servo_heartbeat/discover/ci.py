@@ -12,6 +12,7 @@ from servo_heartbeat.github.failures import MAX_LOGS, failures_of, shortlist
 from servo_heartbeat.github.history import BRANCH_EVENTS, History, newest_decisive, read_history
 from servo_heartbeat.github.logs import failing_tests
 from servo_heartbeat.github.replies import Run
+from servo_heartbeat.github.trails import Trails
 from servo_heartbeat.records.findings import (
     Discovery,
     Evidence,
@@ -33,14 +34,14 @@ _BRANCH_UNKNOWN = "ci_default_branch_unknown"
 
 
 def read_ci(
-    github: GitHub, known: Mapping[str, Finding], is_own: Callable[[str], bool]
+    github: GitHub, known: Mapping[str, Finding], is_own: Callable[[str], bool], trails: Trails
 ) -> tuple[Reading, Discovery]:
     github = github.limited(Share.CI)
     # From here on, only the findings that stand for the default branch.
     known = {key: each for key, each in known.items() if _is_default_branch_failure(each)}
     with ThreadPoolExecutor(_THREADS) as pool:
         try:
-            history = read_history(github, pool, lambda workflow: not is_own(workflow.path))
+            history = read_history(github, pool, lambda workflow: not is_own(workflow.path), trails)
         except GitHubError as error:
             return Reading(Source.CI, health=Health.SKIPPED, cause=str(error)), Discovery()
         red, green_commits, undecided = _judge_default_branch(history, known)

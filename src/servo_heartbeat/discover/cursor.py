@@ -1,14 +1,12 @@
 """How far the issues have been read. It holds only for the very inbox that it was saved after."""
 
-from datetime import datetime
-
 from msgspec import Struct, field
 
 from servo_heartbeat.github.listing import Place
-from servo_heartbeat.github.replies import Moment
+from servo_heartbeat.github.replies import Issue, Moment
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.records.encoding import to_json
-from servo_heartbeat.records.findings import Finding, Source, Status, digest
+from servo_heartbeat.records.findings import Finding, Proposal, Source, Status, digest
 
 CURSOR = "issues.json"
 
@@ -18,7 +16,14 @@ class Sweep(Struct):
 
     unseen: set[int] = field(default_factory=set)  # thought to be open, and not listed since it began
     place: Place | None = Place()  # None after the last page
-    may_have_skipped: bool = False
+    began: Moment | None = None  # the last change before it, by GitHub's clock
+    has_followed_links: bool = False
+    has_found_more: bool = False  # than the reads before it, apart from what is new
+
+    @property
+    def is_over(self) -> bool:
+        """A page that a link led to may have shifted, so each unseen issue is then asked after."""
+        return self.place is None and not (self.unseen and self.has_followed_links)
 
 
 class Unchecked(Struct, frozen=True):
@@ -36,13 +41,28 @@ class Cursor(Struct):
     open: dict[int, int] = field(default_factory=dict)
     sweep: Sweep = field(default_factory=Sweep)
     unchecked: dict[int, Unchecked] = field(default_factory=dict)
+    proposals: tuple[Proposal, ...] | None = None  # as last read; None where one may have changed since
 
     def start_over(self) -> None:
-        self.is_whole, self.newest, self.sweep = False, None, Sweep(set(self.open))
+        self.is_whole, self.newest, self.proposals = False, None, None
+        self.sweep = Sweep(set(self.open))
 
-    def note_open(self, number: int, changed_at: datetime) -> None:
-        self.open[number] = int(changed_at.timestamp())
-        self.sweep.unseen.discard(number)
+    def end_sweep(self) -> None:
+        for number in list(self.sweep.unseen):
+            self.note_gone(number)
+        self.sweep = Sweep(set(self.open))
+
+    def is_news(self, issue: Issue) -> bool:
+        changed_at = int(issue.updated_at.timestamp()) if issue.state == "open" else None
+        is_later = self.newest is not None and issue.updated_at > self.newest
+        return self.open.get(issue.number) != changed_at or (changed_at is None and is_later)
+
+    def note(self, issue: Issue) -> None:
+        if issue.state == "open":
+            self.open[issue.number] = int(issue.updated_at.timestamp())
+            self.sweep.unseen.discard(issue.number)
+        else:
+            self.note_gone(issue.number)
 
     def note_gone(self, number: int) -> None:
         self.open.pop(number, None)

@@ -62,10 +62,11 @@ def read_issues(github: GitHub, terms: Terms, known: Mapping[str, Finding], curs
     if not _has_issues(github):
         cursor.start_over()
         return Reading(Source.ISSUE)
-    judge = _Judge(github, terms, known, cursor.unchecked)
+    judge = _Judge(github, terms, known, cursor)
     try:
         Census(github, cursor, judge.see).take()
     except GitHubError as error:
+        cursor.proposals = None
         health = Health.PARTIAL if judge.listed else Health.SKIPPED
         return Reading(Source.ISSUE, tuple(judge.sightings.values()), health, str(error))
     judge.check_waiting_authors()
@@ -75,10 +76,8 @@ def read_issues(github: GitHub, terms: Terms, known: Mapping[str, Finding], curs
 
 
 class _Judge:
-    def __init__(
-        self, github: GitHub, terms: Terms, known: Mapping[str, Finding], unchecked: dict[int, Unchecked]
-    ) -> None:
-        self._terms, self._known, self._unchecked = terms, known, unchecked
+    def __init__(self, github: GitHub, terms: Terms, known: Mapping[str, Finding], cursor: Cursor) -> None:
+        self._terms, self._known, self._cursor, self._unchecked = terms, known, cursor, cursor.unchecked
         self._authors, self._identity = _AuthorChecks(github), Identity(github, terms.publisher)
         self.listed: set[int] = set()
         self.sightings: dict[int, Sighting] = {}
@@ -86,7 +85,10 @@ class _Judge:
     def see(self, issue: Issue) -> None:
         self.listed.add(issue.number)
         self._unchecked.pop(issue.number, None)
-        if issue.pull_request is None and not _is_heartbeats(issue, self._identity):
+        if issue.pull_request is not None:
+            if self._cursor.is_news(issue) and self._may_be_proposal(issue):
+                self._cursor.proposals = None
+        elif issue.state == "open" and not _is_heartbeats(issue, self._identity):
             finding_id = digest("issue", issue.number)
             reason, basis = self._weigh(issue, self._known.get(finding_id))
             self.sightings[issue.number] = _sight(
@@ -99,6 +101,13 @@ class _Judge:
             if is_writer is not None and (known := self._known.get(digest("issue", number))):
                 self.sightings[number] = _checked(known, waiting.trust_basis, is_writer)
                 del self._unchecked[number]
+
+    def _may_be_proposal(self, pull: Issue) -> bool:
+        return (
+            any(it.number == pull.number for it in self._cursor.proposals or ())
+            or marker_in(pull.body, Marker) is not None
+            or (pull.user is not None and self._identity.is_named(pull.user.login))
+        )
 
     def _weigh(self, issue: Issue, known: Finding | None) -> tuple[str, str | None]:
         """The actionable_reason, and the trust basis under which it may be remembered."""

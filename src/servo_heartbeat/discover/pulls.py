@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from servo_heartbeat.discover.cursor import Cursor
 from servo_heartbeat.github.allowance import Share
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.errors import GitHubError
@@ -21,12 +22,19 @@ MAX_LOOK_UPS = 25
 
 
 def heed_pull_requests(
-    inbox: Inbox, github: GitHub, settings: PublishSettings, discovery: Discovery, report: Report
+    inbox: Inbox,
+    github: GitHub,
+    settings: PublishSettings,
+    cursor: Cursor,
+    discovery: Discovery,
+    report: Report,
 ) -> Discovery:
     """Comes after every source, so that it meets all of their findings."""
-    github = github.limited(Share.PULLS)
+    github, leads = github.limited(Share.PULLS), _next_to_pay_for(inbox.findings, discovery)
     try:
-        proposals = _read(Pulls(github, Identity(github, settings.identity)), inbox.findings, discovery)
+        if leads or cursor.proposals is None:  # Whatever is paid for rests on a fresh read.
+            cursor.proposals = _read(Pulls(github, Identity(github, settings.identity)), leads)
+        proposals = cursor.proposals
     except GitHubError as error:
         proposals = (inbox.folder.load(DISCOVERY, Discovery) or Discovery()).proposals
         report.warn("pull_requests_unread", f"Pull requests cannot be read, so the last seen stand. {error}")
@@ -35,10 +43,10 @@ def heed_pull_requests(
     return replace(discovery, proposals=proposals)
 
 
-def _read(pulls: Pulls, findings: Mapping[str, Finding], discovery: Discovery) -> tuple[Proposal, ...]:
+def _read(pulls: Pulls, leads: list[str]) -> tuple[Proposal, ...]:
     if not pulls.is_whole:
         seen = {finding_id for proposal in pulls.proposals() for finding_id in proposal.marker.findings}
-        unseen = [it for it in _next_to_pay_for(findings, discovery) if it not in seen]
+        unseen = [it for it in leads if it not in seen]
         for finding_id in unseen[:MAX_LOOK_UPS]:
             pulls.look_up(finding_id)
     return tuple(pulls.proposals())

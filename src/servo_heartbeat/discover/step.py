@@ -15,6 +15,7 @@ from servo_heartbeat.discover.cursor import Cursor, load_cursor, save_cursor
 from servo_heartbeat.discover.issues import Terms, read_issues
 from servo_heartbeat.discover.pulls import heed_pull_requests
 from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.github.trails import Trails
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.records.findings import Discovery, Health, Reading, Source
 from servo_heartbeat.records.report import Report
@@ -23,6 +24,8 @@ from servo_heartbeat.records.settings import Config, Environment
 from servo_heartbeat.system.files import decode, read_plain_file
 
 log = logging.getLogger(__name__)
+
+TRAILS = "runs.json"
 
 _NOT_ON_GITHUB = "The target has no `origin` remote on GitHub, and GITHUB_REPOSITORY is not set."
 _USES_HEARTBEAT = re.compile(r"""^[\s-]*uses:\s*["']?servo/heartbeat[/@]""", re.MULTILINE)
@@ -33,39 +36,51 @@ def discover(
     inbox: Inbox, github: GitHub | None, config: Config, environment: Environment, site: Site, report: Report
 ) -> Discovery:
     log.info("Reading CI runs, issues and commits")
-    if github:
-        terms = Terms(config.issues, environment.critical_labels, config.publish.identity)
-        cursor = load_cursor(inbox, terms.digest_at(github.access))
-        readings, discovery = _read(inbox, github, terms, cursor, environment)
+    if not github:
+        readings = [*_skipped(_NOT_ON_GITHUB), read_commits(inbox.folder.target)]
         _take_in(readings, inbox, environment.secrets, report)
-        save_cursor(cursor, inbox, terms.digest_at(github.access))
-    else:
-        readings, discovery = [*_skipped(_NOT_ON_GITHUB), read_commits(inbox.folder.target)], Discovery()
-        _take_in(readings, inbox, environment.secrets, report)
-    if config.watchers or any(finding.evidence.watcher for finding in inbox.findings.values()):
-        from servo_heartbeat.discover.watchers import run_watchers  # Most beats have none.
-
-        run_watchers(inbox, site, discovery.default_branch, config, report)
-    return heed_pull_requests(inbox, github, config.publish, discovery, report) if github else discovery
+        _watch(inbox, site, None, config, report)
+        return Discovery()
+    terms = Terms(config.issues, environment.critical_labels, config.publish.identity)
+    subject = terms.digest_at(github.access)
+    cursor, trails = load_cursor(inbox, subject), inbox.folder.load(TRAILS, Trails) or Trails()
+    readings, discovery = _read(inbox, github, terms, cursor, trails, environment)
+    _take_in(readings, inbox, environment.secrets, report)
+    save_cursor(cursor, inbox, subject)  # now, as the beat's deadline may come while a watcher runs
+    inbox.folder.save(TRAILS, trails)
+    _watch(inbox, site, discovery.default_branch, config, report)
+    remembered = cursor.proposals
+    discovery = heed_pull_requests(inbox, github, config.publish, cursor, discovery, report)
+    if cursor.proposals != remembered:
+        save_cursor(cursor, inbox, subject)
+    return discovery
 
 
 def survey(inbox: Inbox, github: GitHub | None, environment: Environment) -> Discovery:
     """For a dispatch that no discovery came before: what CI says, with the inbox left as it is."""
-    return read_ci(github, inbox.findings, partial(_is_own, inbox, environment))[1] if github else Discovery()
+    is_own = partial(_is_own, inbox, environment)
+    return read_ci(github, inbox.findings, is_own, Trails())[1] if github else Discovery()
 
 
 def _read(
-    inbox: Inbox, github: GitHub, terms: Terms, cursor: Cursor, environment: Environment
+    inbox: Inbox, github: GitHub, terms: Terms, cursor: Cursor, trails: Trails, environment: Environment
 ) -> tuple[list[Reading], Discovery]:
     pool = ThreadPoolExecutor()
     try:
-        ci = pool.submit(read_ci, github, inbox.findings, partial(_is_own, inbox, environment))
+        ci = pool.submit(read_ci, github, inbox.findings, partial(_is_own, inbox, environment), trails)
         issues = pool.submit(read_issues, github, terms, inbox.findings, cursor)
         commits = read_commits(inbox.folder.target)
         runs, discovery = ci.result()
         return [runs, issues.result(), commits], discovery
     finally:
         pool.shutdown(wait=False)  # A signal does not wait for a slow reply.
+
+
+def _watch(inbox: Inbox, site: Site, default_branch: str | None, config: Config, report: Report) -> None:
+    if config.watchers or any(finding.evidence.watcher for finding in inbox.findings.values()):
+        from servo_heartbeat.discover.watchers import run_watchers  # Most beats have none.
+
+        run_watchers(inbox, site, default_branch, config, report)
 
 
 def _take_in(readings: list[Reading], inbox: Inbox, secrets: Secrets, report: Report) -> None:

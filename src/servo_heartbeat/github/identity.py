@@ -23,14 +23,15 @@ class Identity:
     @property
     def is_known_to_beats(self) -> bool:
         """A beat reads with another token, so it knows only the config's login and that of Actions."""
-        return self._is_named(self.login)
+        return self.is_named(self.login)
 
     def is_own(self, user: User | None) -> bool:
-        return user is not None and (self._is_named(user.login) or user.login.lower() in self.logins)
+        return user is not None and (self.is_named(user.login) or user.login.lower() in self.logins)
 
     def marker_of(self, text: Issue | PullRequest | Comment, kind: type[SomeMarker]) -> SomeMarker | None:
         marker = marker_in(text.body, kind)
         return marker if marker is not None and self.is_own(text.user) else None
 
-    def _is_named(self, login: str) -> bool:
+    def is_named(self, login: str) -> bool:
+        """Whether it is heartbeat's as far as can be told without a request."""
         return login.lower() in (ACTIONS_BOT, (self._configured or "").lower())

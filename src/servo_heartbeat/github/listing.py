@@ -24,7 +24,7 @@ class Seam(Struct, frozen=True):
     """The page that a link was followed from."""
 
     query: str
-    last_number: int
+    marks: tuple[tuple[int, Moment], ...]  # each issue's number and time of change
 
 
 class Place(Struct, frozen=True):
@@ -37,9 +37,12 @@ class Place(Struct, frozen=True):
 def read_at(github: GitHub, place: Place) -> tuple[list[Issue], Place | None]:
     """A page, pull requests included, and the place after it."""
     issues, link = github.issue_page(place.query)
-    slipped = github.issue_page(place.seam.query)[0] if place.seam and _has_gap(place.seam, issues) else []
-    if place.seam and not (issues or slipped):  # The list now ends before this place, so it is no guide.
-        return [], Place()
+    seam = place.seam
+    slipped: list[Issue] = []
+    if seam and seam.marks and not _joins(seam, issues):
+        slipped, _ = github.issue_page(seam.query)
+        if set(seam.marks).isdisjoint(_marks(slipped)):  # The list has shifted by more than a page.
+            return issues, Place(query_for("open", "asc", place.since), place.since)
     return slipped + issues, _after(place, issues, link) if link else None
 
 
@@ -47,16 +50,22 @@ def ignores(since: datetime | None, issues: list[Issue]) -> bool:
     return since is not None and any(issue.updated_at < since for issue in issues)
 
 
-def _has_gap(seam: Seam, issues: list[Issue]) -> bool:
-    """Whether an issue may have slipped back onto the page before."""
-    return not issues or abs(issues[0].number - seam.last_number) > 1
+def _marks(issues: list[Issue]) -> tuple[tuple[int, datetime], ...]:
+    return tuple((issue.number, issue.updated_at) for issue in issues)
+
+
+def _joins(seam: Seam, issues: list[Issue]) -> bool:
+    """Whether none can have slipped back: within one second the list goes by number, and skips none here."""
+    numbers, times = map(list, zip(*seam.marks, *_marks(issues[:1]), strict=True))
+    is_by_number = len(set(times)) == 1 and sorted(numbers) in (numbers, numbers[::-1])
+    return bool(issues) and is_by_number and abs(numbers[-1] - numbers[-2]) == 1
 
 
 def _after(place: Place, issues: list[Issue], link: str) -> Place:
     heeds_since = place.heeds_since and not ignores(place.since, issues)
     if heeds_since and (since := _footing(issues)):
         return Place(query_for("open", "asc", since), since)
-    return Place(link, place.since, Seam(place.query, issues[-1].number if issues else 0), heeds_since)
+    return Place(link, place.since, Seam(place.query, _marks(issues)), heeds_since)
 
 
 def _footing(issues: list[Issue]) -> datetime | None:

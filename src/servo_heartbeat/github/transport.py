@@ -26,6 +26,9 @@ ENDLESS = (
 )
 _SECONDS_BETWEEN_WRITES = 1  # as GitHub asks
 
+# PyGithub's modules import each other in circles, which threads must not race.
+_connecting = threading.Lock()
+
 _Shape = TypeVar("_Shape")
 
 
@@ -130,11 +133,6 @@ class Transport:
             from servo_heartbeat.github.connection import Connection
 
             return self._idle.pop() if self._idle else Connection(self._access, TIMEOUT_SECONDS)
-
-
-_connecting = (
-    threading.Lock()
-)  # PyGithub's modules import each other in circles, which threads must not race.
 
 
 def _origin(url: str) -> tuple[str, str] | None:
