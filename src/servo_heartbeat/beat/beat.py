@@ -25,9 +25,8 @@ from servo_heartbeat.records.settings import Call, Environment, Limits, Verb
 
 def beat(call: Call, environment: Environment, memory: Memory) -> Result:
     """Never raises: whatever goes wrong is in the report."""
-    return framed(
-        call, environment.secrets, memory, new_report(call), partial(_beat, call, environment, memory)
-    )
+    work = partial(_beat, call, environment, memory)
+    return framed(call, environment.secrets, memory, new_report(call), work)
 
 
 def resume(call: Call, environment: Environment, memory: Memory, report: Report) -> Result:

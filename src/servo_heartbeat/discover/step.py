@@ -17,7 +17,7 @@ from servo_heartbeat.discover.pulls import heed_pull_requests
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.trails import Trails
 from servo_heartbeat.inbox.store import Inbox
-from servo_heartbeat.records.findings import Discovery, Health, Reading, Source
+from servo_heartbeat.records.findings import TRACKER_ALERT, Discovery, Health, Reading, Source
 from servo_heartbeat.records.report import Report
 from servo_heartbeat.records.secrets import Secrets
 from servo_heartbeat.records.settings import Config, Environment
@@ -53,6 +53,10 @@ def discover(
     discovery = heed_pull_requests(inbox, github, config.publish, cursor, discovery, report)
     if cursor.proposals != remembered:
         save_cursor(cursor, inbox, subject)
+    if config.publish.issues or TRACKER_ALERT in inbox.findings:
+        from servo_heartbeat.trackers.backlog import check_tracker  # Most beats have no tracker.
+
+        check_tracker(inbox, github, config.publish, report)
     return discovery
 
 

@@ -220,4 +220,4 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(joined.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
-TRACKER_ALERT: Final = digest("health", TRACKER_DOWN, "github")  # the id of that for GitHub's issues
+TRACKER_ALERT: Final = digest("health", TRACKER_DOWN, "github")  # its id, for GitHub's issues
