@@ -66,10 +66,22 @@ def test_old_entries_leave_the_file(path):
     assert [json.loads(text)["id"] for text in path.read_text().splitlines()] == ["b", new.id]
 
 
-@pytest.mark.parametrize("make", [lambda path: path.mkdir(), lambda path: path.symlink_to("elsewhere")])
-def test_a_ledger_that_is_no_plain_file_is_refused(tmp_path, make):
+def make_huge(path):
+    with path.open("wb") as file:
+        file.truncate(2**28 + 1)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda path: path.mkdir(), "it is not a file"),
+        (lambda path: path.symlink_to("elsewhere"), "it is a link"),
+        (make_huge, "it is over 256 MiB"),
+    ],
+)
+def test_a_ledger_that_is_no_plain_file_or_too_large_is_refused(tmp_path, make, cause):
     make(tmp_path / "ledger.jsonl")
-    with pytest.raises(Refusal, match="cannot be read") as refusal:
+    with pytest.raises(Refusal, match=f"cannot be read: {cause}") as refusal:
         Ledger(tmp_path / "ledger.jsonl")
     assert refusal.value.reason is Reason.TRIAGE_DIR_UNWRITABLE
 

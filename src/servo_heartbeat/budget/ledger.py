@@ -1,7 +1,7 @@
 """What was reserved and spent, as JSON lines that are on disk before the money moves."""
 
+import codecs
 import os
-import stat
 import threading
 import uuid
 from datetime import datetime, timedelta
@@ -16,7 +16,9 @@ from msgspec import Meta, Struct, structs
 from servo_heartbeat.records import clock
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.system.files import write_atomically
+from servo_heartbeat.system.reading import open_file
 
+_MAX_BYTES = 2**28
 _KEPT_FOR = timedelta(days=2)
 _CLOCK_SKEW = timedelta(days=1)  # An entry dated later than this would hold the daily limit for too long.
 _ABSURD_USD = 10**9
@@ -88,9 +90,10 @@ class Ledger:
 
     def _read(self) -> bytes:
         try:
-            if not stat.S_ISREG(self._path.lstat().st_mode):
-                raise OSError("it is not a plain file")
-            return self._path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+            if self._path.is_symlink():
+                raise OSError("it is a link")
+            with open_file(self._path, _MAX_BYTES) as file:
+                return file.read().removeprefix(codecs.BOM_UTF8)
         except FileNotFoundError:
             return b""
         except OSError as error:
