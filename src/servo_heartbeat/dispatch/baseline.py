@@ -14,8 +14,6 @@ from servo_heartbeat.records.verdicts import Baseline, OracleStatus, Verdict
 
 log = logging.getLogger(__name__)
 
-_LINES_SHOWN = 12
-_CHARACTERS_SHOWN = 1500
 _IN_THE_IMAGE = (
     "The Docker action has Python, git and make, and none of the job's tools. Install what is missing with "
     "`setup` in .servo/heartbeat.yml, or use servo/heartbeat/composite@v1, which runs on the job's toolchain."
@@ -61,7 +59,7 @@ def still_holds(bench: Bench, shift: Shift) -> bool:
 def verdict_on_base(judge: Judge, shift: Shift) -> Verdict:
     verdict = judge.examine()
     if verdict.status is OracleStatus.BROKEN:
-        last_words = "\n".join(verdict.output.splitlines()[-_LINES_SHOWN:])[-_CHARACTERS_SHOWN:]
         mend = _IN_THE_IMAGE if shift.environment.sandbox_user else None
-        raise Refusal(Reason.ORACLE_ENV_ERROR, f"the oracle could not judge the base:\n{last_words}", mend)
+        what = f"the oracle could not judge the base:\n{verdict.last_words}"
+        raise Refusal(Reason.ORACLE_ENV_ERROR, what, mend)
     return verdict

@@ -15,9 +15,6 @@ from servo_heartbeat.system.files import decode
 
 log = logging.getLogger(__name__)
 
-_LINES_SHOWN = 12
-_CHARACTERS_SHOWN = 1500
-
 
 def oracle(patient: Patient) -> Remark:
     target, config, environment, report = patient.target, patient.config, patient.environment, blank_report()
@@ -32,7 +29,6 @@ def oracle(patient: Patient) -> Remark:
     log.info("Running the oracle in a clean checkout of %s", base.commit[:7])
     with Workshop(base, committed.untracked, config, environment, report) as workshop:
         verdict = Judge(workshop, committed, config, environment).examine()
-    ending = "\n".join(verdict.output.splitlines()[-_LINES_SHOWN:])[-_CHARACTERS_SHOWN:]
     remarks = [_about(verdict)]
     if ORACLE in committed.untracked:
         remarks.append(Remark(f"{ORACLE} is not committed, so a fresh clone lacks it.", f"Commit {ORACLE}."))
@@ -44,8 +40,8 @@ def oracle(patient: Patient) -> Remark:
     detail = " ".join(it.detail for it in remarks)
     mend = " ".join(filter(None, (it.mend for it in remarks))) or None
     if verdict.status is OracleStatus.BROKEN:
-        raise Refusal(Reason.ORACLE_ENV_ERROR, f"{detail}\n{ending}", mend)
-    return Remark(detail, mend, ending)
+        raise Refusal(Reason.ORACLE_ENV_ERROR, f"{detail}\n{verdict.last_words}", mend)
+    return Remark(detail, mend, verdict.last_words)
 
 
 def _about(verdict: Verdict) -> Remark:

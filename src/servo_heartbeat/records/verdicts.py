@@ -4,6 +4,9 @@ from enum import StrEnum
 
 from msgspec import Struct, field
 
+_LINES_SHOWN = 12
+_CHARACTERS_SHOWN = 1500
+
 
 class OracleStatus(StrEnum):
     """The values are servo's."""
@@ -31,6 +34,10 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     @property
     def is_green(self) -> bool:
         return self.status is OracleStatus.GREEN
+
+    @property
+    def last_words(self) -> str:
+        return "\n".join(self.output.splitlines()[-_LINES_SHOWN:])[-_CHARACTERS_SHOWN:]
 
 
 class Baseline(Struct, frozen=True):

@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 _WORKFLOW = ".github/workflows/heartbeat.yml"
 _NOT_IN_THE_IMAGE = frozenset({"npm", "pnpm", "yarn", "go", "cargo"})
 _BEATS_A_DAY = 24
-_LINES_SHOWN = 20
 _RESULT = re.compile(r"^oracle: (\S+) (passed|failed)$", re.MULTILINE)
 
 
@@ -123,6 +122,6 @@ def _try_oracle(
         is_ours = CONFIG_PATH in result.written and verdict.status is not OracleStatus.BROKEN
         if is_ours and (proposal := watchers_text(Survey(target), workshop)):
             _write(target, CONFIG_PATH, (target / CONFIG_PATH).read_text() + proposal)
-    result.oracle, result.output = verdict.status, "\n".join(verdict.output.splitlines()[-_LINES_SHOWN:])
-    for name, word in _RESULT.findall(result.output):
+    result.oracle, result.output = verdict.status, verdict.last_words
+    for name, word in _RESULT.findall(verdict.output):
         result.checks[name] = OracleStatus.GREEN if word == "passed" else OracleStatus.RED
