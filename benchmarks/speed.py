@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from servo_heartbeat.records.findings import branch_of, digest
 from tests.standins.github.server import GitHubStandIn
 from tests.support.findings import servo_record
 from tests.support.image import PROJECT, build_image, podman
@@ -66,34 +67,64 @@ def discover(folder):
 def idle(folder):
     """The whole action: restore, discover, dispatch with nothing to do, and upload."""
     with GitHubStandIn() as hub:
-        origin = Project(folder / "origin", CALCULATOR)
+        origin = Project(folder / "origin", CALCULATOR).with_agent("true")
+        origin.commit()
         for number in range(100):
             hub.add_run(f"Workflow {number % 10}", "success", sha=origin.head)
-        for number in range(5000):
-            hub.add_issue(f"Totals are wrong, case {number}", "Steps. " * 40, author="stranger")
+        for number in range(1, 5001):
+            hub.add_issue(
+                f"Totals are wrong, case {number}", "Steps. " * 40, number=number, author="stranger"
+            )
         runs = Runs(origin, hub, {"ANTHROPIC_API_KEY": "made-up-and-never-used"})
         hub.validates_replies = False  # The stand-in's own work is not what is measured.
-        hub.delay, samples, requests = 0.1, [], []
-        for _ in range(REPEATS + 1):
-            with runs.job() as job:
-                hub.requests.clear()
-                env = variables_for(job.project) | job.variables
-                samples.append(timed(job.project, program="heartbeat-action", env=env))
-                requests.append(len(hub.requests))
-                saved = json.loads((job.project.triage / "report.json").read_text())
-                assert (saved["attempts"], saved["base_oracle"], saved["sources"]["issue"]) == (
-                    [],
-                    None,
-                    "ok",
-                )
-        again, discoveries = [], []
-        for _ in range(REPEATS):
-            hub.requests.clear()
-            discoveries.append(timed(job.project, "discover", "--json", env=hub.environment()))
-            again.append(len(hub.requests))
-    report(f"the first beat ({requests[0]} requests)", samples[:1])
-    report(f"an idle beat (at most {max(requests[1:])} requests)", samples[1:])
-    report(f"a second discover (at most {max(again)} requests)", discoveries)
+        hub.delay = 0.1
+        idle_beats("the first beat", runs, 1)
+        idle_beats("an idle beat", runs)
+        hub.add_workflow("Pages", path="dynamic/pages")
+        for _ in range(100):
+            hub.add_run("Pages", "success", event="dynamic")
+            hub.add_run("Workflow 0", "success", event="pull_request", branch="topic")
+        idle_beats("the same, with no workflow's last run on the first page", runs)
+        leave_findings_standing(runs)
+        idle_beats("the same, with findings that stand and 300 pull requests", runs)
+        for number in range(1000):
+            hub.add_run(f"Workflow {number % 10}", "success", event="workflow_dispatch")
+        idle_beats("after each workflow was run by hand 100 times", runs, 1)
+        idle_beats("the beats after that", runs)
+        hub.close(hub.issues[1000])
+        idle_beats("after an issue was closed", runs, 1)
+        for number, state in ((2000, "deleted"), (3000, "transferred")):
+            hub.issues[number].state = state
+            idle_beats(f"after an issue was {state}", runs, 1)
+
+
+def idle_beats(work, runs, count=REPEATS):
+    samples, requests = [], []
+    for _ in range(count):
+        with runs.job() as job:
+            runs.hub.requests.clear()
+            env = variables_for(job.project) | job.variables
+            samples.append(timed(job.project, program="heartbeat-action", env=env))
+            requests.append(len(runs.hub.requests))
+            saved = json.loads((job.project.triage / "report.json").read_text())
+            assert (saved["attempts"], saved["base_oracle"]) == ([], None)
+            assert set(saved["sources"].values()) == {"ok"}
+    report(f"{work} (at most {max(requests)} requests)", samples)
+
+
+def leave_findings_standing(runs):
+    """A red workflow that was tried, an issue with heartbeat's pull request, and three skipped issues."""
+    hub = runs.hub
+    hub.runs[99].conclusion = "failure"
+    proposed, *skipped = (digest("issue", hub.add_issue("Trusted").number) for _ in range(4))
+    hub.add_pull_request(branch_of(proposed), author=hub.login)
+    for _ in range(300):
+        hub.add_pull_request("topic", author="stranger")
+    runs.beat({"mode": "discover", "skip": ",".join(skipped)})
+    runs.beat()
+    statuses = [it["status"] for it in runs.last.project.findings() if it["status"] != "open"]
+    assert sorted(statuses) == ["passed", "skipped", "skipped", "skipped", "tried"], statuses
+    idle_beats("after an attempt", runs, 1)
 
 
 def issues(folder):

@@ -84,6 +84,14 @@ def test_the_rolling_read_finds_a_change_that_nothing_shows(hub, beats):
     assert beats.titles == beats.true_titles
 
 
+def test_the_rolling_read_waits_while_an_idle_beat_has_no_request_to_spare(hub, beats, monkeypatch):
+    beats.next()
+    monkeypatch.setattr(allowance, "IDLE_REQUESTS", 4)  # the repository, workflows, runs and changes
+    assert (beats.next(), beats.issue_requests) == ("ok", IDLE - 1)
+    hub.comment(hub.issues[1], "Now the beat is not idle")
+    assert (beats.next(), beats.issue_requests) == ("ok", IDLE)
+
+
 @pytest.mark.parametrize(
     "quirk",
     [

@@ -24,7 +24,7 @@ class Beats:
     def next(self):
         self.hub.requests.clear()
         terms = Terms(self.settings, frozenset({"p0"}))
-        self.reading = read_issues(GitHub(self.hub.access()), terms, self.inbox, self.cursor)
+        self.reading = read_issues(GitHub(self.hub.access()), terms, self.inbox, self.cursor, lambda: True)
         self.inbox = reconcile(self.inbox, self.reading, now())
         return self.inbox
 

@@ -24,13 +24,13 @@ class Census:
         self._visited: set[Place] = set()
         self._lists_changes = True  # until the server is seen to ignore `since`
 
-    def take(self) -> None:
+    def take(self, can_spare_request: Callable[[], bool]) -> None:
         """Raises GitHubError unless the set is known to be whole."""
-        cursor = self._cursor
+        cursor, before = self._cursor, self._cursor.newest
         if not cursor.is_whole:
             self._read_changes()
         elif len(cursor.open) > ONE_PAGE and self._changes_explain_the_count():
-            with suppress(GitHubError):  # The set is whole without this.
+            if cursor.newest != before or can_spare_request():
                 self._roll_on()
         else:
             cursor.start_over()
@@ -39,7 +39,8 @@ class Census:
 
     def _roll_on(self) -> None:
         """The backstop, for what neither a time nor the count shows."""
-        self._step(self._cursor.sweep)
+        with suppress(GitHubError):  # The set is whole without it.
+            self._step(self._cursor.sweep)
         if self._cursor.sweep.is_over:
             self._cursor.end_sweep()
 

@@ -1,6 +1,6 @@
 """Open issues as a source. Trust is only guessed here, cheaply; dispatch confirms it before it pays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -56,7 +56,13 @@ class Terms(Struct, frozen=True):
         return digest(access.api_url, access.repository, self.settings, self.publisher, *labels)
 
 
-def read_issues(github: GitHub, terms: Terms, known: Mapping[str, Finding], cursor: Cursor) -> Reading:
+def read_issues(
+    github: GitHub,
+    terms: Terms,
+    known: Mapping[str, Finding],
+    cursor: Cursor,
+    can_spare_request: Callable[[], bool],
+) -> Reading:
     """Moves the cursor on. An open issue that is not listed again is undecided, and so stays as it is."""
     github = github.limited(Share.ISSUES)
     if not _has_issues(github):
@@ -64,7 +70,7 @@ def read_issues(github: GitHub, terms: Terms, known: Mapping[str, Finding], curs
         return Reading(Source.ISSUE)
     judge = _Judge(github, terms, known, cursor)
     try:
-        Census(github, cursor, judge.see).take()
+        Census(github, cursor, judge.see).take(can_spare_request)
     except GitHubError as error:
         cursor.proposals = None
         health = Health.PARTIAL if judge.listed else Health.SKIPPED

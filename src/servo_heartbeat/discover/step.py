@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
 from msgspec.structs import replace
@@ -72,12 +72,19 @@ def _read(
     pool = ThreadPoolExecutor()
     try:
         ci = pool.submit(read_ci, github, inbox.findings, partial(_is_own, inbox, environment), trails)
-        issues = pool.submit(read_issues, github, terms, inbox.findings, cursor)
+        issues = pool.submit(
+            read_issues, github, terms, inbox.findings, cursor, partial(_can_spare, github, ci)
+        )
         commits = read_commits(inbox.folder.target)
         runs, discovery = ci.result()
         return [runs, issues.result(), commits], discovery
     finally:
         pool.shutdown(wait=False)  # A signal does not wait for a slow reply.
+
+
+def _can_spare(github: GitHub, ci: Future[tuple[Reading, Discovery]]) -> bool:
+    wait([ci])  # Its requests cannot be put off, so they come first.
+    return github.has_spare_request()
 
 
 def _watch(inbox: Inbox, site: Site, default_branch: str | None, config: Config, report: Report) -> None:

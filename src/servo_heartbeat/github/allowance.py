@@ -8,6 +8,7 @@ from enum import Enum
 from servo_heartbeat.github.errors import CutShort
 
 BEAT_REQUESTS = 400  # GITHUB_TOKEN has 1,000 an hour, for all of a repository's workflows.
+IDLE_REQUESTS = 20
 SOURCE_SECONDS = 90
 
 
@@ -26,6 +27,12 @@ class Quota:
         self._lock = threading.Lock()
         self._used = dict.fromkeys((*Share, None), 0)
         self._shared = BEAT_REQUESTS
+
+    @property
+    def has_spare(self) -> bool:
+        """Whether an idle beat can afford a request that could wait."""
+        with self._lock:
+            return sum(self._used.values()) < IDLE_REQUESTS
 
     def take(self, share: Share | None) -> None:
         with self._lock:

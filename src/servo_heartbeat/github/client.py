@@ -99,6 +99,9 @@ class GitHub:
         """A client on the same request budget: this one, unless the repository or the token differs."""
         return self if access == self.access else GitHub(access, self._allowance.quota)
 
+    def has_spare_request(self) -> bool:
+        return self._allowance.quota.has_spare
+
     def repository(self) -> Repository:
         return self._repository.get(self.repository_now)
 
