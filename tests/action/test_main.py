@@ -102,10 +102,12 @@ def test_foreign_text_gives_the_runner_no_command(green, hub):
     assert (step.annotations("error"), "##[" in step.log) == ([], False)
 
 
-def test_a_retention_beyond_any_calendar_still_saves(green, artifacts):
-    run_step(green, {"mode": "discover", "retention-days": "999999999"}, artifacts.environment())
+def test_a_retention_and_a_deadline_beyond_any_calendar_do_no_harm(green, artifacts):
+    green.configure(budget={"deadline": "999999999d"})
 
-    assert list(artifacts.finalized) == ["servo-triage"]
+    step = run_step(green, {"mode": "discover", "retention-days": "999999999"}, artifacts.environment())
+
+    assert (step.code, list(artifacts.finalized)) == (0, ["servo-triage"])
 
 
 def test_a_name_that_github_forbids_is_refused_before_the_beat(green, artifacts):

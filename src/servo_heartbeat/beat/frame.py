@@ -22,6 +22,7 @@ from servo_heartbeat.render.summary import summary
 from servo_heartbeat.system.signals import Interrupted, OutOfTime, ignore_signals, set_deadline
 
 _MOST_KEPT_BACK = 180  # seconds
+_NEVER = 2**31  # more than a timer holds
 _AT_ONCE = 0.001  # as 0 would be never
 
 
@@ -40,7 +41,7 @@ def new_report(call: Call) -> Report:
 
 def stop_in_time(deadline: float, report: Report) -> None:
     """Counts from the beat's start, and keeps time back so that the state is saved before the deadline."""
-    if deadline:
+    if 0 < deadline < _NEVER:
         used = (now() - datetime.fromisoformat(report.started_at)).total_seconds()
         set_deadline(max(deadline - min(deadline / 10, _MOST_KEPT_BACK) - used, _AT_ONCE))
 
