@@ -17,8 +17,7 @@ def fleet(arguments: Namespace, screen: Screen) -> int:
         result = make_plan(_order(arguments), read_environment(screen.secrets))
     else:
         result = sum_up(arguments.folder, arguments.plan)
-    for notice in result.notices:
-        screen.tell(f"heartbeat: {notice.level}: {notice.text}")
+    screen.notify(result.notices)
     if screen.as_json:
         screen.document(result)
     else:
