@@ -121,6 +121,12 @@ def test_lost_state_is_an_alert_that_blocks_spending_on_later_beats_too(runs, hu
 
     assert [(step.code, cause in step.summary) for step in steps] == [(0, True)] * 2
     assert (alerts(runs), provider.requests, uploaded(runs)) == (["store_loss"], [], [STATE])
+
+
+def test_skipping_the_alert_of_a_loss_lifts_its_block(runs, hub):
+    hub.add_run(WORKFLOW, "success", event="schedule")
+    runs.beat({"mode": "discover"})
+
     assert runs.beat({"skip": runs.last.project.finding("health")["finding_id"]}).outputs["passed"] == "1"
 
 

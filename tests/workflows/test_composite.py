@@ -44,11 +44,10 @@ def test_a_second_use_installs_nothing(installed, tmp_path):
 def test_other_source_is_not_served_by_an_earlier_installation(installed, tmp_path):
     action = copy_project(tmp_path / "action")
     (action / "src/servo_heartbeat/__init__.py").write_text('"""The next release."""\n')
-    variables = {
-        "RUNNER_TOOL_CACHE": installed.tool_cache,
-        "PIP_NO_INDEX": "1",
-        "PIP_CONFIG_FILE": os.devnull,
-    }
+    # A Python whose environments are made at once, and whose pip fails.
+    make_venv = '/bin/mkdir -p "$5/bin" && /bin/ln -sf /bin/false "$5/bin/python"'
+    program(tmp_path / "job", "python3", f'[ "$3" != venv ] || {{ {make_venv}; }}')
+    variables = {"RUNNER_TOOL_CACHE": installed.tool_cache}
 
     done = run_script(action / "composite/install.sh", tmp_path / "job", variables)
 
