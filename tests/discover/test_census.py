@@ -178,6 +178,18 @@ def test_a_list_that_shifts_by_more_than_a_page_between_beats_loses_nothing(hub,
     assert (beats.next(), beats.titles) == ("ok", beats.true_titles)
 
 
+def test_an_issue_opened_between_the_beats_of_a_read_is_found_with_no_list_of_changes(
+    hub, beats, monkeypatch
+):
+    hub.ignored = ["since", "sort", "direction"]
+    beats.next()
+    with monkeypatch.context() as short:
+        short.setattr(allowance, "BEAT_REQUESTS", 20)
+        assert beats.next() == "partial"
+    hub.add_issue("New")
+    assert (beats.next(), beats.titles) == ("ok", beats.true_titles)
+
+
 def test_a_deletion_during_a_long_list_of_changes_hides_no_new_issue(hub, beats):
     beats.next()
     newest = [hub.add_issue("New") for _ in range(PAGE + 2)][-1]

@@ -49,13 +49,13 @@ class Census:
         self._visited.clear()
         while not sweep.is_over:
             self._step(sweep)
-        is_in_doubt = (
-            sweep.has_followed_links and sweep.has_found_more and self._has_grown_at_the_front(sweep)
-        )
-        cursor.end_sweep()
-        cursor.is_whole = not is_in_doubt
-        if sweep.has_followed_links:  # A change can move an issue to a page that was read.
-            self._read_changes()
+        is_sure = True
+        if sweep.has_followed_links:
+            is_sure = not (sweep.has_found_more and self._has_grown_at_the_front(sweep))
+            self._read_changes()  # A change can move an issue to a page that was read.
+        if cursor.sweep is sweep:  # Too many changes start another.
+            cursor.end_sweep()
+            cursor.is_whole = is_sure
 
     def _has_grown_at_the_front(self, sweep: Sweep) -> bool:
         """Where the server ignores `direction`. Its pages then shift both ways, which no seam shows."""
@@ -77,9 +77,9 @@ class Census:
         return False
 
     def _read_changes(self) -> bool:
-        """False where they cannot be listed."""
+        """False where they cannot all be listed."""
         cursor = self._cursor
-        if not (cursor.newest and self._lists_changes):
+        if not cursor.newest:
             return False
         latest, pages = cursor.newest, 0
         try:
@@ -103,9 +103,9 @@ class Census:
         query: str | None = query_for("all", "desc", since)
         while query:
             issues, query = self._github.issue_page(query)
-            if ignores(since, issues):
+            if ignores(since, issues):  # The front of its list still has the new issues.
                 self._lists_changes = False
-                return
+                query = query if issues[-1].updated_at >= since else None
             if query and since < newest and not any(map(self._cursor.is_news, issues)):
                 # The overlap holds a change in bulk, which every beat would read again.
                 query = query_for("all", "desc", since := newest + SECOND)
