@@ -159,6 +159,19 @@ def test_pages_that_shift_back_and_forth_lose_nothing(hub, beats):
     assert (beats.next(), beats.titles, left) == ("ok", beats.true_titles, [])
 
 
+def test_an_edit_that_brings_an_old_issue_into_a_list_by_creation_hides_no_other(hub, beats):
+    hub.ignored, hub.issues[20].pull_request = ["sort"], False
+    for number in range(10, 45):
+        hub.issues[number].created_at = hub.issues[number].updated_at = hub.issues[10].updated_at
+    left = during_the_read(
+        hub,
+        ("2", lambda: hub.close(hub.issues[12])),
+        ("1", lambda: hub.comment(hub.issues[1], "Me too")),
+        ("3", lambda: hub.close(hub.issues[13])),
+    )
+    assert (beats.next(), beats.titles, left) == ("ok", beats.true_titles, [])
+
+
 def test_pages_that_join_by_number_may_still_have_lost_an_edited_issue(hub, beats):
     hub.ignored = ["direction"]
     hub.issues[5].updated_at = hub.issues[51].updated_at

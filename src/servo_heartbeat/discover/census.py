@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 from servo_heartbeat.discover.cursor import Cursor, Sweep
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.confirmation import has_moved
 from servo_heartbeat.github.errors import CutShort, GitHubError, NotFound, TooLarge, Unprocessable
-from servo_heartbeat.github.listing import SECOND, Place, ignores, query_for, read_at
+from servo_heartbeat.github.listing import SECOND, Place, head, ignores, query_for, read_at, read_warily_at
 from servo_heartbeat.github.replies import Issue
 from servo_heartbeat.github.transport import ENDLESS
 
@@ -49,20 +50,22 @@ class Census:
         self._visited.clear()
         while not sweep.is_over:
             self._step(sweep)
-        is_sure = True
         if sweep.has_followed_links:
-            is_sure = not (sweep.has_found_more and self._has_grown_at_the_front(sweep))
             self._read_changes()  # A change can move an issue to a page that was read.
         if cursor.sweep is sweep:  # Too many changes start another.
+            is_in_doubt = self._may_have_shifted_both_ways(sweep)
             cursor.end_sweep()
-            cursor.is_whole = is_sure
+            cursor.is_whole = not is_in_doubt
+            if is_in_doubt:
+                cursor.sweep.is_wary, cursor.sweep.place = True, Place(heeds_since=False)
 
-    def _has_grown_at_the_front(self, sweep: Sweep) -> bool:
-        """Where the server ignores `direction`. Its pages then shift both ways, which no seam shows."""
-        return any(sweep.began and issue.updated_at > sweep.began for issue in self._head("asc"))
-
-    def _head(self, direction: str) -> list[Issue]:
-        return self._github.issue_page(query_for("all", direction, per_page=1))[0][:1]
+    def _may_have_shifted_both_ways(self, sweep: Sweep) -> bool:
+        """Only where `sort` or `direction` is ignored can an issue arrive on a page that was read."""
+        if sweep.is_wary or not (sweep.has_followed_links and sweep.began):
+            return False
+        if sweep.has_seen_disorder and self._cursor.newest != sweep.began:
+            return True
+        return any(issue.updated_at > sweep.began for issue in head(self._github, "asc"))
 
     def _changes_explain_the_count(self) -> bool:
         """A deleted or transferred issue is in no list. Only the count misses it."""
@@ -85,6 +88,9 @@ class Census:
         try:
             for issues in self._pages_of_changes(cursor.newest):
                 self._note(issues)
+                cursor.sweep.has_seen_disorder |= any(
+                    a.updated_at < b.updated_at for a, b in pairwise(issues)
+                )
                 latest, pages = max([latest, *(issue.updated_at for issue in issues)]), pages + 1
                 if pages > MAX_CHANGE_PAGES:
                     break
@@ -126,20 +132,16 @@ class Census:
             if place in self._visited:
                 raise TooLarge(ENDLESS)
             self._visited.add(place)
-            issues, following = read_at(self._github, place)
+            issues, following = (read_warily_at if sweep.is_wary else read_at)(self._github, place)
         except (TooLarge, Unprocessable):  # It would fail at this place on every beat.
             self._cursor.sweep = Sweep(set(self._cursor.open))
             raise
-        sweep.has_found_more |= any(map(self._was_missing, issues))
         self._note(issues)
         if following and not self._cursor.newest:
-            self._cursor.newest = max((it.updated_at for it in self._head("desc") + issues), default=None)
+            newest = head(self._github, "desc") + issues
+            self._cursor.newest = max((issue.updated_at for issue in newest), default=None)
         sweep.place, sweep.began = following, sweep.began or self._cursor.newest
         sweep.has_followed_links |= place.seam is not None
-
-    def _was_missing(self, issue: Issue) -> bool:
-        began = self._cursor.sweep.began
-        return issue.number not in self._cursor.open and not (began and issue.updated_at > began)
 
     def _ask_after(self, number: int) -> None:
         home = self._github.repository().full_name

@@ -18,7 +18,8 @@ class Sweep(Struct):
     place: Place | None = Place()  # None after the last page
     began: Moment | None = None  # the last change before it, by GitHub's clock
     has_followed_links: bool = False
-    has_found_more: bool = False  # than the reads before it, apart from what is new
+    has_seen_disorder: bool = False  # in a list of changes, so the server ignores `sort`
+    is_wary: bool = False  # of pages that shift both ways
 
     @property
     def is_over(self) -> bool:

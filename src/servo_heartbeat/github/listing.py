@@ -46,6 +46,23 @@ def read_at(github: GitHub, place: Place) -> tuple[list[Issue], Place | None]:
     return slipped + issues, _after(place, issues, link) if link else None
 
 
+def read_warily_at(github: GitHub, place: Place) -> tuple[list[Issue], Place | None]:
+    """For a list that grows at its front, and so can shift back again before a seam is read."""
+    front = _front(github)
+    while True:  # The budget of requests ends it.
+        page, before = read_at(github, place), front
+        if (front := _front(github)) == before:
+            return page
+
+
+def _front(github: GitHub) -> list[int]:
+    return [issue.number for issue in head(github, "asc")]
+
+
+def head(github: GitHub, direction: str) -> list[Issue]:
+    return github.issue_page(query_for("all", direction, per_page=1))[0][:1]
+
+
 def ignores(since: datetime | None, issues: list[Issue]) -> bool:
     return since is not None and any(issue.updated_at < since for issue in issues)
 
