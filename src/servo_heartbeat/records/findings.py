@@ -1,6 +1,5 @@
 """A finding as the inbox keeps it, and a sighting of one as a source reports it."""
 
-import hashlib
 from decimal import Decimal
 from enum import StrEnum
 from typing import Final
@@ -216,6 +215,8 @@ def branch_of(finding_id: str) -> str:
 
 def digest(*parts: object) -> str:
     """A finding's id from its parts, as servo makes it. Evidence is fingerprinted the same way."""
+    import hashlib  # `status` makes no digest, and has no time to load OpenSSL.
+
     joined = "|".join(map(str, parts))
     return hashlib.sha256(joined.encode(errors="backslashreplace")).hexdigest()[:16]
 
