@@ -111,6 +111,27 @@ def test_a_command_whose_warden_is_killed_gives_no_verdict_and_the_next_still_ru
     assert bash("exit 3").code == 3
 
 
+def printed_by(caller, redirection=""):
+    """In a process of its own, which has started no warden yet."""
+    code = f"import sys; from servo_heartbeat.system import process, wardens; {caller}"
+    command = ["bash", "-c", f'"$@" {redirection}', "bash", sys.executable, "-c", code]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=60, check=True).stdout
+
+
+def test_a_child_runs_where_heartbeat_has_neither_stdin_nor_stderr():
+    caller = "print(process.run(['cat'], cwd='/', variables={}, stdin=b'heard'))"
+
+    assert printed_by(caller, "<&- 2>&-") == "Finished(code=0, output='heard', timed_out=False)\n"
+
+
+def test_a_warden_that_cannot_start_says_why_in_the_commands_output():
+    broken = "wardens._PROGRAM = ('sh', '-c', 'echo no libpython >&2')"
+
+    said = printed_by(f"{broken}; print(process.run(['true'], cwd='/', variables={{}}))")
+
+    assert said == "Finished(code=126, output='no libpython\\n', timed_out=False)\n"
+
+
 def test_an_argument_that_no_program_can_take_is_named_as_the_cause(bash):
     assert bash("x" * 10**7) == process.Finished(126, "bash: Argument list too long\n")
     assert bash("\0") == process.Finished(126, "bash: embedded null byte\n")

@@ -21,6 +21,7 @@ _PR_SET_NO_NEW_PRIVS = 38
 
 
 def main(door: socket.socket) -> None:
+    os.dup2(1, 2)  # Until now, stderr was the first command's output.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the wardens.
     while files := socket.recv_fds(door, 1, 3)[1]:
         if os.fork() == 0:

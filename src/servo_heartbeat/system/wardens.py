@@ -21,7 +21,7 @@ class Warden:
         """Its command will read `source` and write to `output`."""
         self._line, its_end = socket.socketpair()
         with its_end:
-            _head.send([its_end.fileno(), source, output], variables)
+            _head.send(its_end.fileno(), source, output, variables)
 
     def start(
         self, argv: Sequence[str], cwd: Path, variables: Mapping[str, str], user: tuple[int, int] | None
@@ -46,21 +46,23 @@ class _HeadWarden:
         self._lock = Lock()
         self._door: socket.socket | None = None
 
-    def send(self, files: Sequence[int], variables: Mapping[str, str]) -> None:
+    def send(self, line: int, source: int, output: int, variables: Mapping[str, str]) -> None:
         with self._lock:
             if self._door is None or self._process.poll() is not None:
-                self._door = self._start({it: variables[it] for it in _PYTHON_NEEDS if it in variables})
-            socket.send_fds(self._door, [b"."], files)
+                self._door = self._start(output, variables)
+            with suppress(ConnectionError):  # `dismiss` tells of a warden that never came.
+                socket.send_fds(self._door, [b"."], [line, source, output])
 
-    def _start(self, variables: Mapping[str, str]) -> socket.socket:
+    def _start(self, output: int, variables: Mapping[str, str]) -> socket.socket:
         door, its_end = socket.socketpair()
         with its_end:
             self._process = subprocess.Popen(
                 _PROGRAM,
                 cwd="/",
-                env=variables,
+                env={name: variables[name] for name in _PYTHON_NEEDS if name in variables},
                 stdin=its_end.fileno(),
                 stdout=subprocess.DEVNULL,
+                stderr=output,  # If it cannot start, the command that waits for it shows why.
                 start_new_session=True,
             )
         return door
