@@ -55,3 +55,25 @@ def test_the_worktree_still_opens_when_the_target_has_another_path(red, first, t
     red.path = red.path.rename(tmp_path / "moved")
 
     assert red.git("-C", first["worktree"], "branch", "--show-current") == first["branch"]
+
+
+@pytest.mark.parametrize("is_worked_in", [False, True])
+def test_the_worktree_of_a_resolved_finding_goes_unless_it_was_worked_in(red, first, is_worked_in):
+    worktree = red.path / first["worktree"]
+    if is_worked_in:
+        (worktree / "notes.txt").write_text("mine")
+    red.write({"calc.py": MENDED}).commit()
+
+    red.run("run")
+
+    assert red.finding("oracle")["status"] == "resolved"
+    assert worktree.exists() == is_worked_in
+    assert len(red.git("worktree", "list").splitlines()) == 1 + is_worked_in
+    assert "# first" in red.git("show", f"{first['branch']}:calc.py")
+    assert bool(red.run("show", first["finding_id"]).json["attempt"]["worktree"]) == is_worked_in
+
+
+def test_a_javascript_project_is_told_that_its_test_runner_may_look_in_the_worktree(red):
+    red.with_agent(MEND).write({"package.json": "{}"}).commit()
+
+    assert "ignore .servo/" in red.run("run").notices["worktrees_in_reach"]

@@ -35,6 +35,18 @@ def retain(target: Path, finding_id: str, vault: Vault, commit: str, base: str) 
     _link_relatively(folder)
 
 
+def retained(target: Path) -> list[str]:
+    """The ids of the findings that have a worktree."""
+    return sorted(link.parent.name for link in (target / DISPATCH).glob("*/.git"))
+
+
+def retire(target: Path, finding_id: str, base: str) -> None:
+    """Removes the worktree. Its branch stays."""
+    git, folder = Git(target), target / worktree_of(finding_id)
+    _check_unused(git, branch_of(finding_id), folder, base)
+    git.run("worktree", "remove", "--force", folder)  # Unforced, it would start the target's filters.
+
+
 def _check_unused(git: Git, branch: str, folder: Path, base: str) -> None:
     # A folder whose link leads nowhere, as in a fresh clone, holds nothing that git could lose.
     if (folder / ".git").exists() and (head := Git(folder).ask("rev-parse", "--symbolic-full-name", "HEAD")):

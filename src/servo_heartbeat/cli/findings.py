@@ -1,5 +1,6 @@
 """The verbs that show or change one finding."""
 
+import os
 from argparse import Namespace
 from collections.abc import Callable
 
@@ -21,12 +22,16 @@ def show(arguments: Namespace, screen: Screen) -> int:
     finding = open_inbox(folder, screen).find(arguments.id)
     saved_as = (finding.outcome and finding.outcome.lead) or finding.finding_id
     attempt = folder.load(attempt_name(saved_as), Attempt)
+    if attempt and attempt.worktree and not os.path.isdir(folder.target / attempt.worktree):  # noqa: PTH112
+        attempt = msgspec.structs.replace(attempt, worktree=None)
     saved = folder.read(patch_name(saved_as)) if finding.outcome and finding.outcome.patch else None
     diff = saved.decode(errors="replace") if saved else None
     if screen.as_json:
         screen.document(msgspec.structs.asdict(finding) | {"attempt": attempt, "diff": diff})
     else:
         screen.view(finding_view(finding, attempt, diff))
+        if attempt:
+            screen.locate(arguments.target)
     return 0
 
 

@@ -6,6 +6,7 @@ Rich and the escaping rules are imported on first use, because `status --json` n
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from servo_heartbeat.records.encoding import to_json
@@ -48,6 +49,11 @@ class Screen:
         with console.capture() as captured:
             console.print(view, soft_wrap=True)
         self._write(sys.stdout, captured.get())
+
+    def locate(self, target: Path) -> None:
+        """After a view with paths, which are the target's."""
+        if not target.samefile("."):
+            self.line(f"\nThe paths and commands above are for {target}. Go there first.")
 
     def _write(self, stream: TextIO | None, text: str, encoding: str | None = None) -> None:
         if stream is None:  # It was closed before the start.

@@ -3,6 +3,7 @@
 from servo_heartbeat.checkout.base import NoBase
 from servo_heartbeat.checkout.workshop import Workshop
 from servo_heartbeat.dispatch import triage
+from servo_heartbeat.dispatch.keep import retire_resolved
 from servo_heartbeat.dispatch.shift import Shift
 from servo_heartbeat.oracle.contract import check_in_place
 from servo_heartbeat.records.lifecycle import charged
@@ -20,6 +21,8 @@ def dispatch(shift: Shift) -> None:
         from servo_heartbeat.dispatch.on_the_base import work_on  # An idle beat loads no judge and no meter.
 
         work_on(workshop, chosen, shift)
+    if not shift.call.dry_run:
+        retire_resolved(inbox)
 
 
 def _charge_killed_attempts(shift: Shift) -> None:
