@@ -247,3 +247,22 @@ def test_a_terminal_gets_progress_and_colour_unless_no_color_is_set(red, env, ha
 
     assert shown.index(b"Running the oracle on the base") < shown.index(b"1 proven fix is ready")
     assert (b"\x1b" in shown) is has_colour
+
+
+def test_in_a_subfolder_the_project_above_is_named(red):
+    (red.path / "docs").mkdir()
+
+    done = red.run("dispatch", "docs")
+
+    assert done.json["reason"] == "manifest_missing"
+    assert f"Give {red.path}, which has one" in done.stderr
+
+
+def test_from_another_folder_each_view_with_a_patch_says_where_its_commands_work(red):
+    inside = red.with_agent(MEND).call("run").stdout
+    verbs = (["run"], ["status"], ["show", red.finding("oracle")["finding_id"]])
+    red.path = red.path.parent
+
+    assert "Go there" not in inside
+    for verb in verbs:
+        assert red.call(*verb, "project").stdout.endswith("are for project. Go there first.\n")

@@ -3,6 +3,7 @@ import pytest
 from servo_heartbeat.records.findings import Health, Hold, Source
 from servo_heartbeat.records.report import LOCK_CONTENDED, Ending, Level, Limit, Notice
 from servo_heartbeat.records.settings import Verb
+from servo_heartbeat.records.verdicts import OracleStatus
 from servo_heartbeat.render.groups import group
 from servo_heartbeat.render.headline import headline
 from tests.render.samples import attempt, attempted, finding, report
@@ -51,3 +52,11 @@ def test_every_kind_of_beat_says_what_happened_and_what_to_do(beat, findings, ti
 def test_a_refusal_does_not_hide_the_fix_that_came_before_it():
     news = headline(report(exit_code=2, attempts=[attempt()]), group([attempted()]))
     assert news.also == "1 proven fix is ready."
+
+
+@pytest.mark.parametrize(("repository", "title"), [(None, "Nothing to do"), ("a/b", "Not read in full: CI")])
+def test_github_is_missed_only_by_a_repository_that_is_on_it(repository, title):
+    sources = {Source.CI: Health.SKIPPED, Source.COMMIT: Health.OK}
+    beat = report(sources=sources, repository=repository, base_oracle=OracleStatus.GREEN)
+
+    assert headline(beat, group([])).lead.title == title

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from servo_heartbeat.records.findings import Health, Source, Status
 from servo_heartbeat.records.report import Ending, Limit
@@ -47,6 +48,17 @@ def test_prose_wraps_but_paths_and_commands_stay_whole():
     assert sum(path in line for line in lines) == 3
     assert any(line.endswith(f"git apply {path}") for line in lines)
     assert all(len(line) <= 80 for line in lines if path not in line)
+
+
+def test_a_finding_that_shares_a_waiting_patch_is_not_called_settled():
+    lead, follower = attempted(1), attempted(2)
+    follower = replace(follower, outcome=replace(follower.outcome, lead=lead.finding_id))
+
+    text = printed(status_view([lead, follower]))
+
+    assert "Proven, ready to apply (1)" in text
+    assert "Attempted together with one above (1)" in text
+    assert "Settled" not in text
 
 
 def test_status_lists_whole_ids_and_counts_what_it_leaves_out():

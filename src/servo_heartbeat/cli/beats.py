@@ -3,17 +3,17 @@
 from argparse import Namespace
 
 from servo_heartbeat.beat.beat import beat
-from servo_heartbeat.beat.frame import Result
 from servo_heartbeat.cli.screen import Screen
 from servo_heartbeat.demo.sample import make_sample, without_accounts
 from servo_heartbeat.memory.protocol import Disk
-from servo_heartbeat.records.settings import OVERRIDES, Call, Verb
+from servo_heartbeat.records.settings import OVERRIDES, Call, Environment, Verb
+from servo_heartbeat.render.groups import saved_patch
 from servo_heartbeat.system.environment import read_environment
 
 
 def discover(arguments: Namespace, screen: Screen) -> int:
     call = Call(verb=Verb.DISCOVER, target=arguments.target)
-    return _show(beat(call, read_environment(screen.secrets), Disk()), screen)
+    return _beat(call, read_environment(screen.secrets), screen)
 
 
 def run(arguments: Namespace, screen: Screen) -> int:
@@ -27,7 +27,7 @@ def run(arguments: Namespace, screen: Screen) -> int:
         dry_run=arguments.dry_run,
         skills=tuple(arguments.skill),
     )
-    return _show(beat(call, read_environment(screen.secrets), Disk()), screen)
+    return _beat(call, read_environment(screen.secrets), screen)
 
 
 dispatch = run
@@ -38,15 +38,14 @@ def demo(arguments: Namespace, screen: Screen) -> int:
     screen.tell(
         f"Made a small shop with a bug in {sample}.\nRuff watches it, and fixes for free what it can.\n"
     )
-    result = beat(
-        Call(verb=Verb.RUN, target=sample), without_accounts(read_environment(screen.secrets)), Disk()
-    )
-    exit_code = _show(result, screen)
-    screen.tell(f"\nThe paths above are in {sample}. Go there and try `heartbeat status`.")
+    environment = without_accounts(read_environment(screen.secrets))
+    exit_code = _beat(Call(verb=Verb.RUN, target=sample), environment, screen)
+    screen.tell("Then try `heartbeat status`.")
     return exit_code
 
 
-def _show(result: Result, screen: Screen) -> int:
+def _beat(call: Call, environment: Environment, screen: Screen) -> int:
+    result = beat(call, environment, Disk())
     report = result.report
     screen.notify(report.notices)
     if screen.as_json:
@@ -58,4 +57,6 @@ def _show(result: Result, screen: Screen) -> int:
 
         screen.line("")
         screen.view(beat_view(report, result.findings, result.diffs))
+        if any(map(saved_patch, result.findings)):
+            screen.locate(call.target)
     return screen.conclude(report)

@@ -19,6 +19,7 @@ def init(arguments: Namespace, screen: Screen) -> int:
         screen.document(result)
     else:
         screen.view(init_view(result))
+        screen.locate(arguments.target)
     return 0
 
 

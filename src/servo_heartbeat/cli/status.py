@@ -13,9 +13,12 @@ def status(arguments: Namespace, screen: Screen) -> int:
     if screen.as_json:
         screen.document(status_document(findings))
     else:
+        from servo_heartbeat.render.groups import saved_patch
         from servo_heartbeat.render.terminal import status_view
 
         screen.view(status_view(findings))
+        if any(map(saved_patch, findings)):
+            screen.locate(arguments.target)
     return 0
 
 

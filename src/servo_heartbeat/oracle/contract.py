@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import os
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -77,7 +78,9 @@ def check_manifest(target: Path) -> None:
     try:
         manifest = json.loads(read_text(target / MANIFEST, _MAX_BYTES))
     except (FileNotFoundError, NotADirectoryError):
-        raise Refusal(Reason.MANIFEST_MISSING, f"there is no {MANIFEST} in {target}") from None
+        raise Refusal(
+            Reason.MANIFEST_MISSING, f"there is no {MANIFEST} in {target}", _look_up(target)
+        ) from None
     except OSError as error:
         raise Refusal(Reason.MANIFEST_MALFORMED, f"{MANIFEST} cannot be read: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
@@ -85,6 +88,14 @@ def check_manifest(target: Path) -> None:
     for key in ("installed_tier", "components"):
         if not isinstance(manifest, dict) or key not in manifest:
             raise Refusal(Reason.MANIFEST_MALFORMED, f"{MANIFEST} has no {key!r}")
+
+
+def _look_up(target: Path) -> str | None:
+    """For one who stands in a subfolder, `init` would make a second set-up."""
+    for folder in target.parents:
+        if os.path.isfile(folder / MANIFEST):  # noqa: PTH113 (it is False without permission)
+            return f"Give {folder}, which has one, as the target. `heartbeat init` sets this folder up apart."
+    return None
 
 
 def check_runnable(script: bytes) -> None:

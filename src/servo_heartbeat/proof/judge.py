@@ -35,6 +35,10 @@ log = logging.getLogger(__name__)
 
 _VIOLATIONS_NAMED = 8
 _SHOWN_BY_NEW_TESTS = "The new tests fail on the base's code, and the oracle is green with the patch."
+_NO_NEW_TEST = (
+    "The oracle stays green, but the patch adds no test that shows the fault. "
+    "A test is known by its usual form, such as `def test_…`, `test(…)` or `it(…)`."
+)
 _CHANGES_TESTS = (Rule.TEST_CHANGED, Rule.UNREADABLE)
 
 
@@ -151,7 +155,7 @@ class Judge:
 
     def _doubt_new_tests(self, patch: Patch, before: Verdict, after: Verdict) -> str | None:
         if not (tests := tests_only(patch, self._charter)):
-            return "The oracle stays green, but the patch adds no test that shows the fault."
+            return _NO_NEW_TEST
         log.info("Running the new tests without the rest of the patch")
         return why_no_fault(before, after if tests == patch else self.examine(tests), after)
 

@@ -12,6 +12,7 @@ class Groups(Struct):
     queued: list[Finding]
     proven: list[Finding] = []
     for_a_person: list[Finding] = []
+    followers: list[Finding] = []
     listed: list[Finding] = []
     commits: list[Finding] = []
     settled: list[Finding] = []
@@ -21,6 +22,7 @@ class Groups(Struct):
         every = (
             ("Proven, ready to apply", self.proven),
             ("Needs a person", self.for_a_person),
+            ("Attempted together with one above", self.followers),
             ("Queue", self.queued),
             ("Listed, not worked on", self.listed),
             ("Settled", self.settled),
@@ -45,13 +47,12 @@ def saved_patch(finding: Finding) -> str | None:
 
 
 def _place(finding: Finding, groups: Groups) -> list[Finding]:
-    if finding.status is not Status.OPEN and finding.outcome and finding.outcome.lead:
-        return groups.settled  # Its lead is listed for it.
-    is_merged = finding.outcome is not None and finding.outcome.reason == MERGED
-    if finding.status is Status.PASSED and saved_patch(finding) and not is_merged:
-        return groups.proven
-    if finding.status in (Status.TRIED, Status.QUARANTINED):
-        return groups.for_a_person
+    outcome = finding.outcome
+    is_ready = finding.status is Status.PASSED and outcome and outcome.patch and outcome.reason != MERGED
+    if is_ready or finding.status in (Status.TRIED, Status.QUARANTINED):
+        if outcome and outcome.lead:
+            return groups.followers  # Its lead is listed for it.
+        return groups.proven if is_ready else groups.for_a_person
     if finding.status is not Status.OPEN:
         return groups.settled
     if finding.source is Source.HEALTH or finding.actionable_reason == Hold.NOT_REPRODUCED:

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from servo_heartbeat.records.findings import RED_BASE_SOURCES, Finding, Health, Status
+from servo_heartbeat.records.findings import RED_BASE_SOURCES, Finding, Health, Source, Status
 from servo_heartbeat.records.report import LOCK_CONTENDED, Ending, Limit, Report
 from servo_heartbeat.records.settings import Verb
 from servo_heartbeat.render.groups import Groups
@@ -146,7 +146,11 @@ def _left_over(report: Report, groups: Groups) -> Iterator[News]:
             step = f"Nothing, if that is meant. `heartbeat reopen {finding.finding_id}` takes it up again."
             yield News(Tone.CALM, "The default branch is red, and its finding was skipped", step)
             break
-    unread = [SOURCES[source] for source, health in report.sources.items() if health is not Health.OK]
+    # Off GitHub, the oracle is all that there is to ask.
+    absent = (Source.CI, Source.ISSUE) if report.base_oracle and not report.repository else ()
+    unread = [
+        SOURCES[it] for it, health in report.sources.items() if health is not Health.OK and it not in absent
+    ]
     if unread and set(report.sources.values()) != {Health.SKIPPED}:
         step = "See the causes under Sources. What was not read may hide findings."
         yield News(Tone.ATTENTION, f"Not read in full: {', '.join(unread)}", step)

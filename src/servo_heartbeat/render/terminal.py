@@ -56,7 +56,7 @@ def status_view(findings: Sequence[Finding]) -> Group:
         _field("By source", _numbers(counts.by_source)),
     ]
     for heading, members in groups.titled():
-        is_background = members is groups.commits or members is groups.settled
+        is_background = any(members is it for it in (groups.followers, groups.settled, groups.commits))
         lines += _listing(heading, members, _BEAT_ROWS if is_background else _STATUS_ROWS)
     return Group(*lines)
 
