@@ -35,22 +35,26 @@ def test_more_goes_where_more_waits_and_the_unfit_are_named(hub):
     made = plan(" ".join([*hub.members, "acme/gone"]))
 
     given = {job.repository: str(job.cost_ceiling) for job in made.matrix.include}
-    assert given == {"acme/Calm": "1.44", "acme/busy": "2.38", "acme/red": "6.16"}
+    assert given == {"acme/Calm": "1.45", "acme/busy": "2.39", "acme/red": "6.15"}
     assert not made.notices
     assert [it.repository for it in made.left_out] == ["acme/gone", "acme/old", "acme/secret"]
     hub.private = True
     assert plan("acme/secret").matrix.include
 
 
-def test_a_tight_ceiling_still_gives_each_a_share_and_names_the_thin_ones_where_work_waits(hub):
+def test_a_tight_ceiling_still_gives_each_a_share_and_names_the_unfunded_and_the_thin(hub):
     hub.add_member("acme/calm")
+    hub.add_member("acme/busier").add_issue()
     hub.add_member("acme/busy").add_issue()
     hub.add_member("acme/red").add_run("CI", "failure")
 
     made = plan(" ".join(hub.members), ceiling="1")
 
-    assert [str(job.cost_ceiling) for job in made.matrix.include] == ["0.27", "0.21", "0.50"]
-    assert [(it.code, it.text.rpartition(": ")[2]) for it in made.notices] == [("thin_shares", "acme/busy.")]
+    assert [str(job.cost_ceiling) for job in made.matrix.include] == ["0.29", "0.29", "0.01", "0.39"]
+    assert {it.code: it.text.rpartition(": ")[2] for it in made.notices} == {
+        "unfunded": "acme/calm.",
+        "thin_shares": "acme/busier, acme/busy, acme/red.",
+    }
 
 
 def test_a_full_matrix_has_all_its_ci_read_and_the_rest_wait(hub):

@@ -1,6 +1,6 @@
 import pytest
 
-from servo_heartbeat.fleet.roster import names_in, read_text
+from servo_heartbeat.fleet.roster import names_in, read_named
 from servo_heartbeat.records.refusals import Refusal
 
 TYPED = """# ours\r
@@ -14,7 +14,7 @@ git@github.com:acme/cli.GIT "github.com/acme/.github/"\r
 def test_a_list_is_read_as_people_save_it(tmp_path, encoding):
     (tmp_path / "list").write_bytes(TYPED.encode(encoding))
 
-    names = names_in([read_text(tmp_path / "list", "a list")], "https://github.com")
+    names = names_in([read_named(tmp_path / "list", "a list")], "https://github.com")
 
     assert names == ["Acme/api", "acme/web.js", "acme/docs", "acme/cli", "acme/.github"]
 

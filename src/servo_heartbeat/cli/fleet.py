@@ -5,7 +5,7 @@ from argparse import Namespace
 from servo_heartbeat.cli.screen import Screen
 from servo_heartbeat.fleet.plan import make_plan
 from servo_heartbeat.fleet.report import sum_up
-from servo_heartbeat.fleet.roster import read_text
+from servo_heartbeat.fleet.roster import read_named
 from servo_heartbeat.records.fleet import FleetReport, Order, Plan
 from servo_heartbeat.render.fleet import plan_view, report_view
 from servo_heartbeat.system.environment import read_environment
@@ -26,7 +26,7 @@ def fleet(arguments: Namespace, screen: Screen) -> int:
 
 
 def _order(arguments: Namespace) -> Order:
-    saved = (read_text(file, "a file that lists repositories") for file in arguments.repositories)
+    saved = (read_named(file, "a file that lists repositories") for file in arguments.repositories)
     return Order(
         lists=(*arguments.names, *saved),
         org=arguments.org,

@@ -14,7 +14,7 @@ from servo_heartbeat.github.fleet import Directory, Member
 from servo_heartbeat.memory.names import member_name
 from servo_heartbeat.records.clock import now
 from servo_heartbeat.records.findings import digest
-from servo_heartbeat.records.fleet import MATRIX_LIMIT, Backlog, Job, Matrix, Order, Plan
+from servo_heartbeat.records.fleet import MATRIX_LIMIT, Job, Matrix, Order, Plan
 from servo_heartbeat.records.refusals import Reason, Refusal
 from servo_heartbeat.records.report import Level, Notice
 from servo_heartbeat.records.settings import Environment, Limits
@@ -29,7 +29,8 @@ def make_plan(order: Order, environment: Environment) -> Plan:
     names, known = _roster(order, directory, environment.github.server_url)
 
     muster = Muster(directory, environment.runner.repository if environment.runner else None)
-    members = muster.members(in_turn(names, _turn(environment), seats(ceiling)), known)
+    turn = _turn(environment)
+    members = muster.members(in_turn(names, turn, seats(ceiling)), known)
     served = list(filter(None, members.values()))[: seats(ceiling)]
     if muster.unread and not served:  # A schedule must not stay green on a token that has expired.
         first = muster.unread[0]
@@ -38,7 +39,7 @@ def make_plan(order: Order, environment: Environment) -> Plan:
     backlogs = muster.backlogs(served)
     jobs = [
         Job(it.full_name, min(share, part or share), member_name(order.artifact_name, it.full_name), part)
-        for it, share in zip(served, shares(ceiling, backlogs), strict=True)
+        for it, share in zip(served, shares(ceiling, backlogs, turn), strict=True)
     ]
     seated = set(served)
     waiting = [it.full_name if it else name for name, it in members.items() if it not in seated]
@@ -50,7 +51,7 @@ def make_plan(order: Order, environment: Environment) -> Plan:
         backlogs={it.full_name: backlog for it, backlog in zip(served, backlogs, strict=True)},
         waiting=waiting,
         left_out=muster.left_out,
-        notices=list(_notices(jobs, backlogs, waiting)),
+        notices=list(_notices(jobs, waiting)),
     )
 
 
@@ -109,7 +110,7 @@ def _turn(environment: Environment) -> int:
     return int(number) if re.fullmatch(r"[0-9]{1,18}", number) else int(digest(f"{now():%F %H}"), 16)
 
 
-def _notices(jobs: list[Job], backlogs: list[Backlog], waiting: list[str]) -> Iterator[Notice]:
+def _notices(jobs: list[Job], waiting: list[str]) -> Iterator[Notice]:
     if not jobs:
         text = "No repository can be served. Check the list or the topic, and what the token can read."
         yield Notice(Level.WARNING, "empty_fleet", text)
@@ -118,15 +119,16 @@ def _notices(jobs: list[Job], backlogs: list[Backlog], waiting: list[str]) -> It
         yield Notice(
             Level.NOTICE, "waiting", f"{limit} {len(jobs)}. Waiting for a later run: {_some(waiting)}."
         )
-    thin = [
-        job.repository
-        for job, backlog in zip(jobs, backlogs, strict=True)
-        if job.cost_ceiling < USEFUL_SHARE and (backlog.is_red or backlog.open_issues)
-    ]
-    if thin:
+    if unfunded := [it.repository for it in jobs if it.cost_ceiling == CENT]:
+        text = (
+            "The ceiling does not reach to all, so a cent goes to those where least waits. They discover and "
+            f"run free fixers. For an agent too, allow 0.70 USD for each repository: {_some(unfunded)}."
+        )
+        yield Notice(Level.WARNING, "unfunded", text)
+    if thin := [it.repository for it in jobs if CENT < it.cost_ceiling < USEFUL_SHARE]:
         text = (
             f"A share under {USEFUL_SHARE} USD may cut an attempt short, which still uses up one of a "
-            f"finding's three. Raise the ceilings, or list fewer repositories. Work waits in: {_some(thin)}."
+            f"finding's three. Raise the ceilings, or list fewer repositories: {_some(thin)}."
         )
         yield Notice(Level.WARNING, "thin_shares", text)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from servo_heartbeat.fleet.results import NoReport, is_amount, is_claim, record_in, report_in, result_of
-from servo_heartbeat.fleet.roster import read_text
+from servo_heartbeat.fleet.roster import read_named
 from servo_heartbeat.inbox.folder import REPORT
 from servo_heartbeat.memory.lineage import CLAIM, Claim
 from servo_heartbeat.memory.names import plan_name, stem
@@ -58,7 +58,7 @@ def _saved_plans(downloads: Path, folders: list[Path]) -> list[Path]:
 
 def _read_plan(file: Path) -> Plan:
     try:
-        plan = msgspec.json.decode(read_text(file, _A_PLAN), type=Plan)
+        plan = msgspec.json.decode(read_named(file, _A_PLAN), type=Plan)
         if not all(map(is_amount, (plan.ceiling_usd, *(job.cost_ceiling for job in plan.matrix.include)))):
             raise ValueError("a ceiling is no amount of money")
     except (ValueError, ArithmeticError, RecursionError) as error:

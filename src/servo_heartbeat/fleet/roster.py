@@ -31,7 +31,7 @@ def names_in(lists: Iterable[str], server_url: str) -> list[str]:
     return list(names.values())
 
 
-def read_text(file: Path, what: str) -> str:
+def read_named(file: Path, what: str) -> str:
     try:
         return read_argument(file, _MAX_FILE_BYTES)
     except OSError as error:

@@ -9,6 +9,8 @@ from servo_heartbeat.records.fleet import MATRIX_LIMIT, Backlog
 CENT = Decimal("0.01")
 # An attempt that its ceiling cuts short still uses up one of a finding's three.
 USEFUL_SHARE = Decimal("0.50")
+_EVEN_PART = Decimal("0.75")  # at most; the rest goes by weight
+_FEWEST_FUNDED = 3
 _IDLE_WEIGHT = 10  # as much as one issue: scanners find work that no sign shows
 _RED_WEIGHT = 50
 
@@ -24,14 +26,20 @@ def in_turn(names: Sequence[str], turn: int, seat_count: int) -> list[str]:
     return ring[start:] + ring[:start]
 
 
-def shares(ceiling: Decimal, backlogs: Sequence[Backlog]) -> list[Decimal]:
-    """The same for each out of the first half, up to a useful share, and the rest by weight."""
+def shares(ceiling: Decimal, backlogs: Sequence[Backlog], turn: int) -> list[Decimal]:
+    """A cent each. The rest goes to as many as it can give a useful share, the heaviest first."""
     weights = list(map(_weight, backlogs))
-    if not weights:
-        return []
-    least = min(USEFUL_SHARE, max(CENT, even_part(ceiling / 2, len(weights))))
-    spare, total = int((ceiling - least * len(weights)) // CENT), sum(weights)
-    return [least + spare * weight // total * CENT for weight in weights]
+    spare = ceiling - CENT * len(weights)
+    count = max(int(spare * _EVEN_PART // USEFUL_SHARE), _FEWEST_FUNDED)
+    # Those of one weight take turns.
+    order = sorted(range(len(weights)), key=lambda it: (-weights[it], (it - turn * count) % len(weights)))
+    funded = set(order[:count])
+    least = min(USEFUL_SHARE, even_part(spare * _EVEN_PART, count))
+    cents, total = int((spare - least * len(funded)) // CENT), sum(weights[it] for it in funded)
+    return [
+        CENT + (least + cents * weight // total * CENT if index in funded else 0)
+        for index, weight in enumerate(weights)
+    ]
 
 
 def even_part(amount: Decimal, among: int) -> Decimal:
