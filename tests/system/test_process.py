@@ -132,6 +132,21 @@ def test_a_warden_that_cannot_start_says_why_in_the_commands_output():
     assert said == "Finished(code=126, output='no libpython\\n', timed_out=False)\n"
 
 
+def test_whatever_keeps_a_command_from_starting_is_no_success(tmp_path):
+    assert process.run([], cwd=tmp_path, variables=VARIABLES).never_started
+
+
+def test_a_warden_does_not_wait_for_a_process_that_it_may_not_end():
+    caller = """import os, subprocess; from servo_heartbeat.system import warden
+server = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+def refuse(*_): raise PermissionError
+os.kill = refuse
+warden._end_descendants(server.pid)
+print(server.poll())"""
+
+    assert printed_by(caller) == "None\n"
+
+
 def test_an_argument_that_no_program_can_take_is_named_as_the_cause(bash):
     assert bash("x" * 10**7) == process.Finished(126, "bash: Argument list too long\n")
     assert bash("\0") == process.Finished(126, "bash: embedded null byte\n")

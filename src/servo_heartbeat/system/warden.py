@@ -14,8 +14,9 @@ import select
 import signal
 import socket
 import sys
-from contextlib import suppress
+import warnings  # noqa: F401 (execvpe needs it, and by then another user may not be able to read it)
 
+_NEVER_STARTED = 126
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 
@@ -28,7 +29,7 @@ def main(door: socket.socket) -> None:
             try:
                 _guard(*files)
             finally:
-                os._exit(0)
+                os._exit(_NEVER_STARTED)  # This is also the way out for a command that could not be started.
         for file in files:
             os.close(file)
 
@@ -73,7 +74,7 @@ def _become(
         os.execvpe(command[0], command, variables)
     except (OSError, ValueError) as error:
         print(f"{os.fsdecode(command[0])}: {getattr(error, 'strerror', error)}", file=sys.stderr, flush=True)
-        os._exit(127 if isinstance(error, FileNotFoundError) else 126)  # as a shell would
+        os._exit(127 if isinstance(error, FileNotFoundError) else _NEVER_STARTED)  # as a shell would
 
 
 def _wait(child: int, line: int, woken: int) -> int:
@@ -88,10 +89,8 @@ def _wait(child: int, line: int, woken: int) -> int:
 
 def _end_descendants(child: int) -> None:
     _kill(-child)
-    while adopted := _children():
-        for pid in adopted:
-            _kill(pid)
-        for pid in adopted:
+    while killed := list(filter(_kill, _children())):
+        for pid in killed:
             os.waitpid(pid, 0)
 
 
@@ -113,9 +112,13 @@ def _parent_of(pid: int) -> int | None:
         return None
 
 
-def _kill(pid: int) -> None:
-    with suppress(OSError):
+def _kill(pid: int) -> bool:
+    """False for another user's, such as a server that `sudo` started. To wait for it would be for ever."""
+    try:
         os.kill(pid, signal.SIGKILL)
+    except OSError:
+        return False
+    return True
 
 
 def _set_process_flag(flag: int) -> None:
