@@ -35,6 +35,21 @@ def test_writes_that_fail_are_an_alert_in_the_inbox_until_a_pass_gets_through(si
     assert alerts_of_a_beat(site) == []  # though two still wait behind the cap
 
 
+def test_a_tracker_that_is_in_step_is_not_read_again_until_a_finding_changes(site, green, hub):
+    def reads_tracker():
+        hub.requests.clear()
+        assert alerts_of_a_beat(site) == []
+        return any("creator" in it.query for it in hub.requests)
+
+    green.write({"src/a": "BAD 1\n"}).commit()
+    site.beat(Verb.DISCOVER)
+    site.publish()
+    assert [reads_tracker(), reads_tracker()] == [True, False]
+
+    green.write({"src/a": "BAD 1\nBAD 2\n"}).commit()
+    assert reads_tracker()
+
+
 def test_issues_that_cannot_be_read_are_an_alert_only_where_findings_are_filed(site, hub):
     hub.fail("/issues$", 503)
     assert "HTTP 503" in alerts_of_a_beat(site)[0]

@@ -12,6 +12,7 @@ from servo_heartbeat.records.findings import (
     TRACKER_DOWN,
     Reading,
     Source,
+    digest,
     health_alert,
 )
 from servo_heartbeat.records.publishing import PublishSettings
@@ -28,6 +29,7 @@ class _Backlog(Struct, frozen=True):
 
     beat: str = ""
     findings: frozenset[str] = frozenset()
+    in_step_with: str | None = None  # the watchers' findings, where nothing was left
 
 
 def check_tracker(inbox: Inbox, github: GitHub, settings: PublishSettings, report: Report) -> None:
@@ -48,6 +50,11 @@ def check_tracker(inbox: Inbox, github: GitHub, settings: PublishSettings, repor
 def _why_behind(inbox: Inbox, github: GitHub, settings: PublishSettings, report: Report) -> str | None:
     if not github.repository().has_issues:
         return ISSUES_ARE_OFF
+    earlier = inbox.folder.load(_BACKLOG, _Backlog) or _Backlog()
+    watched = (it for it in inbox.findings.values() if it.source is Source.WATCHER)
+    state = digest(settings, *(f"{it.finding_id}{it.status}" for it in watched))
+    if state == earlier.in_step_with:  # The list can be long, and an idle beat has no requests for it.
+        return None
     tickets = tickets_in(own_issues(github, Identity(github, settings.identity)))
     filing = Filing(
         findings=inbox.findings,
@@ -58,9 +65,8 @@ def _why_behind(inbox: Inbox, github: GitHub, settings: PublishSettings, report:
     )
     gone, due = changes_due(tickets, filing)
     waiting = frozenset([*(it.marker.finding for it in gone), *(it.finding_id for it in due)])
-    earlier = inbox.folder.load(_BACKLOG, _Backlog) or _Backlog()
     if not report.dry_run:
-        inbox.folder.save(_BACKLOG, _Backlog(report.started_at, waiting))
+        inbox.folder.save(_BACKLOG, _Backlog(report.started_at, waiting, None if waiting else state))
     # A pass that works writes at least one of them, however many wait behind `max_issues`.
     if (stuck := waiting & earlier.findings) and all(it.marker.beat < earlier.beat for it in tickets):
         return (
