@@ -49,3 +49,14 @@ def test_a_glob_may_start_at_the_dot():
     meant = ("/db", "!/db/seeds", "*", r"app/\[id\]", "{{name}}/**")
     document = read_document(f"protect: {globs}\nwatchers: {{lint: {{paths: {globs}}}}}")
     assert document["protect"] == document["watchers"]["lint"]["paths"] == meant
+
+
+@pytest.mark.parametrize("glob", ["*.[c,h]", r"app/\(auth\)/**", r"app/\[user-id\]/**", r"a\?b"])
+def test_a_glob_with_brackets_or_escapes_stays_whole(glob):
+    assert read_document(f"protect: '{glob}, db'")["protect"] == (glob, "db")
+
+
+def test_an_argument_may_be_written_as_a_block():
+    command = read_document('agent:\n  command:\n    - >\n      ./fix.sh\n    - "\\n"')["agent"]["command"]
+
+    assert command == ("./fix.sh", "\n")

@@ -12,7 +12,8 @@ _AMOUNT = re.compile(
 )
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)\s*(s|m|min|h|d)?", re.IGNORECASE)
 _SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_WINDOWS_SEPARATOR = re.compile(r"\\(?![\[\]#! ])")
+_WINDOWS_SEPARATOR = re.compile(r"\\(?![\[\]()?#! ])")
+_SEPARATOR = re.compile(r"\n|,(?![^\[\n]*\])")  # A comma in a glob's [brackets] is one of its characters.
 
 
 class BadValue(Exception):
@@ -64,12 +65,12 @@ def one_of(choices: type[_Choice]) -> Callable[[str], _Choice]:
 
 
 def argument(text: str) -> str:
-    """As it is, since a space may be all that it says."""
+    """As it is, since a space may be all that it says. Only the line end of a YAML block goes."""
     if "\0" in text:
         raise BadValue("Take the NUL character out.")
     if text.lstrip().startswith(("\u201c", "\u201d", "\u2018", "\u2019")):
         raise BadValue("Use straight quotes, not curly ones.")
-    return text
+    return text.removesuffix("\n") or text
 
 
 def words(text: str) -> str:
@@ -77,7 +78,7 @@ def words(text: str) -> str:
 
 
 def listed(text: str) -> list[str]:
-    return [item for item in re.split(r"[,\n]", text) if item.strip()]
+    return [item for item in _SEPARATOR.split(text) if item.strip()]
 
 
 def glob(text: str) -> str:
@@ -94,5 +95,8 @@ def glob(text: str) -> str:
     try:
         GitIgnoreSpec.from_lines([body, negation + body])
     except (ValueError, re.error):
-        raise BadValue("Write a glob as in .gitignore, such as migrations/**.") from None
+        mend = (
+            "Write a glob as in .gitignore, such as migrations/**. A bracket in a name needs a \\ before it."
+        )
+        raise BadValue(mend) from None
     return negation + body
