@@ -342,6 +342,26 @@ def test_both_actions_give_the_same_outputs_and_artifact_where_a_free_fix_comes_
     assert ("Proven earlier" in composite.summary, hub.requests) == (False, [])
 
 
+def test_the_second_stage_leaves_to_the_next_beat_what_a_fixer_left_of_any_of_its_rules(runs, hub):
+    files = {
+        "a/a.py": "import os\n",
+        "a/left.py": "import sys\n",
+        "a/w.py": "x = 1 \n",
+        "b/b.py": "print()\n",
+    }
+    runs.origin.write({"calc.py": MENDED, "ruff.toml": 'lint.select = ["F", "T", "W"]\n', **files})
+    watchers = {name: {"pack": "ruff", "paths": f"{name}/**"} for name in "ab"}
+    watchers["a"]["fix"] = "echo 'z = 1' > a/a.py; echo 'x = 1' > a/w.py"
+    runs.origin.with_agent(f"{PAY} && echo > b/b.py", sandbox="none", watchers=watchers)
+    hub.add_run("CI", "success", sha=runs.origin.commit())
+
+    with runs.job() as job:
+        job.step(env=FIRST)
+        job.step(env=SECOND)
+
+    assert [it["agent"] for it in report(runs)["attempts"]] == ["the free fixer", "command"]
+
+
 def test_a_second_stage_that_is_killed_leaves_no_state_that_would_settle_its_claim(runs, provider):
     runs.origin.with_agent(f"{PAY}; sleep 600", sandbox="none").commit()
     with runs.job() as job:

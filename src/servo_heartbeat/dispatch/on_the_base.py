@@ -58,13 +58,16 @@ def _plan(chosen: str | None, verdict: Verdict | None, shift: Shift) -> list[Can
     if chosen:
         findings = [_asked_for(finding, shift) for finding in findings if finding.finding_id == chosen]
     # What a fixer left of a rule waits for the next beat, also where this one was resumed since.
-    proven = (
-        shift.inbox.findings[it.finding_id] for it in shift.report.attempts if it.status is Status.PASSED
-    )
-    mended = set(filter(None, map(rule_key, proven)))
+    mended = {rule_key(it) for it in findings if _is_proven_by(shift.report.run_id, it)} - {None}
     planned = [it for it in plan(findings, verdict) if rule_key(it.lead) not in mended]
     _announce(planned, shift)
     return planned
+
+
+def _is_proven_by(run_id: str, finding: Finding) -> bool:
+    return (
+        finding.status is Status.PASSED and finding.outcome is not None and finding.outcome.run_id == run_id
+    )
 
 
 def _announce(planned: list[Candidate], shift: Shift) -> None:
