@@ -1,5 +1,6 @@
 import gzip
 import time
+from threading import Event
 
 import pytest
 from msgspec.structs import replace
@@ -138,3 +139,20 @@ def test_clients_of_one_beat_have_one_budget(hub, monkeypatch):
     assert first.repository() == second.repository() == first.at(hub.access()).repository()
     with pytest.raises(CutShort):
         second.workflows()
+
+
+def test_a_slow_source_is_cut_short_before_the_beats_deadline_so_that_the_others_are_kept(red, hub):
+    hub.add_run("CI", "failure", sha=red.head)
+    is_over = Event()
+
+    def hang(request):
+        if request.path.endswith("/issues"):
+            is_over.wait(60)
+
+    hub.before = hang
+    done = red.configure(budget={"deadline": 10}).run("discover", env=hub.environment())
+    is_over.set()
+
+    assert (done.json["sources"]["ci"], done.json["sources"]["issue"]) == ("ok", "skipped")
+    assert "deadline" not in done.notices
+    assert red.finding("ci")["status"] == "open"

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from enum import Enum
 
 from servo_heartbeat.github.errors import CutShort
+from servo_heartbeat.system.signals import seconds_to_deadline
 
 BEAT_REQUESTS = 400  # GITHUB_TOKEN has 1,000 an hour, for all of a repository's workflows.
 IDLE_REQUESTS = 20
@@ -55,7 +56,9 @@ class Allowance:
 
     def __init__(self, quota: Quota, share: Share | None = None, *, is_timed: bool = False) -> None:
         self.quota, self._share = quota, share
-        self._deadline = time.monotonic() + SOURCE_SECONDS if is_timed else float("inf")
+        # At the beat's own deadline, all that any source had read would be lost.
+        self._limit = min(SOURCE_SECONDS, seconds_to_deadline() / 2) if is_timed else float("inf")
+        self._deadline = time.monotonic() + self._limit
 
     def take_request(self) -> None:
         self.check_time()
@@ -67,5 +70,5 @@ class Allowance:
     def check_time(self) -> None:
         if time.monotonic() >= self._deadline:
             raise CutShort(
-                f"GitHub is slow: the time limit of {SOURCE_SECONDS} seconds is over. The next beat goes on."
+                f"GitHub is slow: the time limit of {self._limit:.2g} seconds is over. The next beat goes on."
             )

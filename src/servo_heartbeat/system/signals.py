@@ -30,6 +30,10 @@ def set_deadline(seconds: float) -> None:
     signal.setitimer(signal.ITIMER_REAL, seconds)
 
 
+def seconds_to_deadline() -> float:
+    return signal.getitimer(signal.ITIMER_REAL)[0] or float("inf")
+
+
 def hold_signals() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, _ENDING)
 
