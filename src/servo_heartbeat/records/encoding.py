@@ -7,7 +7,8 @@ import msgspec
 
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 # JSON allows these bare, but terminals act on C1 controls, and Python ends a line at U+2028 and U+2029.
-_BARE_CONTROLS = re.compile(rb"\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]")
+# Apart, each starts with a fixed byte, which is searched for many times faster.
+_BARE_CONTROLS = (re.compile(rb"\xc2[\x80-\x9f]"), re.compile(rb"\xe2\x80[\xa8\xa9]"))
 
 
 def to_json(record: object) -> bytes:
@@ -20,5 +21,6 @@ def to_json_lines(records: Iterable[object]) -> bytes:
 
 def _inert(document: bytes) -> bytes:
     if not document.isascii():
-        document = _BARE_CONTROLS.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), document)
+        for controls in _BARE_CONTROLS:
+            document = controls.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), document)
     return document.replace(b"##[", b"##\\u005b")  # a command to the Actions runner
