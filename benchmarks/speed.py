@@ -10,6 +10,8 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 from servo_heartbeat.records.findings import branch_of, digest
@@ -120,8 +122,9 @@ def leave_findings_standing(runs):
     hub.add_pull_request(branch_of(proposed), author=hub.login)
     for _ in range(300):
         hub.add_pull_request("topic", author="stranger")
-    runs.beat({"mode": "discover", "skip": ",".join(skipped)})
-    runs.beat()
+    with redirect_stdout(StringIO()):
+        runs.beat({"mode": "discover", "skip": ",".join(skipped)})
+        runs.beat()
     statuses = [it["status"] for it in runs.last.project.findings() if it["status"] != "open"]
     assert sorted(statuses) == ["passed", "skipped", "skipped", "skipped", "tried"], statuses
     idle_beats("after an attempt", runs, 1)
@@ -181,7 +184,9 @@ def image(folder):
     podman("image", "rm", changed)
     layers = after["RootFS"]["Layers"]
     new = [number for number, layer in enumerate(layers, 1) if layer not in before["RootFS"]["Layers"]]
-    print(f"the image: {before['Size'] / 1e6:.0f} MB; a source change rebuilds layer {new} of {len(layers)}")
+    print(
+        f"the image: {before['Size'] / 1e6:.0f} MB; a source change renews the layers {new} of {len(layers)}"
+    )
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ class Project:
         self.home = self.path.parent / "home"
         for folder in (self.path, self.home):
             folder.mkdir(parents=True, exist_ok=True)
-        self.git("init", "--quiet", "--initial-branch=main")
+        self.git("-c", "init.defaultBranch=main", "init", "--quiet")
         if files:
             self.write(files).commit()
 
