@@ -1,4 +1,8 @@
+import json
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from servo_heartbeat.oracle.contract import check_manifest, check_oracle, oracle_of, oracle_text
 from servo_heartbeat.records.refusals import Reason, Refusal
@@ -12,6 +16,31 @@ def test_a_manifest_may_come_from_any_editor_and_is_still_checked(red, encoding)
 
     with pytest.raises(Refusal, match="no 'components'"):
         check_manifest(red.write({".servo/install.json": '{"installed_tier": 0}'.encode(encoding)}).path)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(
+    st.dictionaries(
+        st.sampled_from(["installed_tier", "components", "Components"]), st.text() | st.integers()
+    ),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]),
+    st.booleans(),
+)
+def test_a_manifest_is_taken_if_it_is_whole_and_has_its_keys_and_else_the_cause_is_named(
+    tmp_path_factory, manifest, encoding, is_cut
+):
+    target = tmp_path_factory.mktemp("manifest")
+    (target / ".servo").mkdir()
+    text = json.dumps(manifest, ensure_ascii=False, indent="\t")
+    (target / ".servo/install.json").write_text(text[:-1] if is_cut else text, encoding, newline="\r\n")
+    lacking = [key for key in ("installed_tier", "components") if key not in manifest]
+
+    if not (is_cut or lacking):
+        check_manifest(target)
+        return
+    with pytest.raises(Refusal, match="as JSON" if is_cut else f"no '{lacking[0]}'") as refusal:
+        check_manifest(target)
+    assert refusal.value.reason is Reason.MANIFEST_MALFORMED
 
 
 def test_the_manifest_and_the_oracle_have_a_size_limit(red):
