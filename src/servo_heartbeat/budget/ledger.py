@@ -47,13 +47,13 @@ _ENCODER = msgspec.json.Encoder()
 class Ledger:
     """A reservation counts as spent until it is settled, so a kill can only overstate the bill."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, max_bytes: int = _MAX_BYTES) -> None:
         self._path = path
         self._lock = threading.Lock()
         self._entries: dict[str, Entry] = {}
         self._damaged: list[bytes] = []
         self._is_tidy = False
-        for line in filter(bytes.strip, self._read().splitlines()):
+        for line in filter(bytes.strip, self._read(max_bytes).splitlines()):
             self._load(line)
         self.damaged_lines = len(self._damaged)
 
@@ -88,11 +88,11 @@ class Ledger:
         with self._lock:
             return list(self._entries.values())
 
-    def _read(self) -> bytes:
+    def _read(self, max_bytes: int) -> bytes:
         try:
             if self._path.is_symlink():
                 raise OSError("it is a link")
-            with open_file(self._path, _MAX_BYTES) as file:
+            with open_file(self._path, max_bytes) as file:
                 return file.read().removeprefix(codecs.BOM_UTF8)
         except FileNotFoundError:
             return b""
@@ -130,13 +130,16 @@ class Ledger:
         return Refusal(Reason.TRIAGE_DIR_UNWRITABLE, what)
 
 
+def is_amount(figure: Decimal) -> bool:
+    return figure.is_finite() and 0 <= figure < _ABSURD_USD
+
+
 def _parse(line: bytes) -> Entry | None:
     try:
         entry = _DECODER.decode(line)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return None
-    is_money = entry.usd.is_finite() and 0 <= entry.usd < _ABSURD_USD
-    return entry if is_money and entry.at <= clock.now() + _CLOCK_SKEW else None
+    return entry if is_amount(entry.usd) and entry.at <= clock.now() + _CLOCK_SKEW else None
 
 
 def _append(path: Path, line: bytes) -> None:

@@ -2,20 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import pairwise
 
 from servo_heartbeat.discover.cursor import Cursor, Sweep
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.confirmation import has_moved
 from servo_heartbeat.github.errors import CutShort, GitHubError, NotFound, TooLarge, Unprocessable
-from servo_heartbeat.github.listing import SECOND, Place, head, ignores, query_for, read_at, read_warily_at
+from servo_heartbeat.github.listing import (
+    OVERLAP,
+    SECOND,
+    Place,
+    head,
+    ignores,
+    query_for,
+    read_at,
+    read_warily_at,
+)
 from servo_heartbeat.github.replies import Issue
 from servo_heartbeat.github.transport import ENDLESS
 
 ONE_PAGE = 100
 MAX_CHANGE_PAGES = 50
-_OVERLAP = timedelta(minutes=5)  # A change can be listed later than its time says.
 
 
 class Census:
@@ -105,7 +113,7 @@ class Census:
 
     def _pages_of_changes(self, newest: datetime) -> Iterator[list[Issue]]:
         """Newest first, so that only a deletion can shift one out of sight. So a long list is read twice."""
-        since, is_long, is_repeat = newest - _OVERLAP, False, False
+        since, is_long, is_repeat = newest - OVERLAP, False, False
         query: str | None = query_for("all", "desc", since)
         while query:
             issues, query = self._github.issue_page(query)

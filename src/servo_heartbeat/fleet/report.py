@@ -7,7 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from servo_heartbeat.fleet.results import NoReport, is_amount, is_claim, record_in, report_in, result_of
+from servo_heartbeat.budget.ledger import is_amount
+from servo_heartbeat.fleet.results import NoReport, is_claim, record_in, report_in, result_of
 from servo_heartbeat.fleet.roster import read_named
 from servo_heartbeat.inbox.folder import REPORT
 from servo_heartbeat.memory.lineage import CLAIM, Claim

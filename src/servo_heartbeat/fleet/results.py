@@ -1,6 +1,7 @@
 """One job's result, from its downloaded artifacts, which a repository's own code could have written."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from itertools import filterfalse
@@ -10,18 +11,18 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from servo_heartbeat.budget.ledger import Ledger
+from servo_heartbeat.budget.ledger import Ledger, is_amount
 from servo_heartbeat.inbox.folder import REPORT
 from servo_heartbeat.memory.lineage import CLAIM
 from servo_heartbeat.records.clock import stamp
 from servo_heartbeat.records.findings import Status
 from servo_heartbeat.records.fleet import Job, JobResult, Patch, Standing
+from servo_heartbeat.records.refusals import Refusal
 from servo_heartbeat.records.report import Level, Report
 from servo_heartbeat.render.escape import one_line
 from servo_heartbeat.system.files import read_plain_file
 
 _MAX_FILE_BYTES = 4 * 2**20
-_ABSURD = 10**9
 _PATCHES_KEPT = 10
 
 _Record = TypeVar("_Record")
@@ -72,19 +73,16 @@ def is_claim(folder: Path) -> bool:
     return (folder / CLAIM).exists() and not (folder / REPORT).exists()
 
 
-def is_amount(figure: Decimal) -> bool:
-    return figure.is_finite() and 0 <= figure < _ABSURD
-
-
 def _beat_in(folder: Path, job: Job, planned_at: datetime | None) -> _Beat:
     report = report_in(folder)
     if report.repository and one_line(report.repository).lower() != job.repository.lower():
         raise NoReport("Its report is of another repository.")
     if planned_at and report.started_at < stamp(planned_at):  # State is restored with its report in it.
         raise NoReport("Its report is of an earlier run.")
-    ledger, in_ledger = folder / "ledger.jsonl", Decimal(0)
-    if planned_at and read_plain_file(ledger, _MAX_FILE_BYTES):
-        in_ledger = Ledger(ledger).spent_since(planned_at)
+    in_ledger = Decimal(0)
+    if planned_at:
+        with suppress(Refusal):  # The report's own figure still stands.
+            in_ledger = Ledger(folder / "ledger.jsonl", _MAX_FILE_BYTES).spent_since(planned_at)
     return _Beat(one_line(folder.name, 255), report, in_ledger)
 
 

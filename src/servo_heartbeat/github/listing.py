@@ -13,6 +13,7 @@ from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.replies import Issue, Moment
 
 SECOND = timedelta(seconds=1)
+OVERLAP = timedelta(minutes=5)  # GitHub can list a change, or a run, later than its time says.
 
 
 def query_for(state: str, direction: str, since: datetime | None = None, per_page: int = 100) -> str:

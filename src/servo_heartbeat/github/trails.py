@@ -1,13 +1,10 @@
 """What one beat tells the next about runs: where to look, and never a result, as a re-run changes that."""
 
-from datetime import timedelta
-
 from msgspec import Struct, field
 
 from servo_heartbeat.github.client import RunList
+from servo_heartbeat.github.listing import OVERLAP
 from servo_heartbeat.github.replies import Moment, Run
-
-_OVERLAP = timedelta(minutes=5)  # A run can be listed later than its time says.
 
 
 class Trail(Struct, frozen=True):
@@ -29,5 +26,5 @@ class Trails(Struct):
 
     def through(self, found: RunList, workflow_id: int) -> Trail | None:
         """A trail holds only beside a list that shows every run since it was laid."""
-        reaches_back = self.laid_at and found.runs and found.runs[-1].created_at < self.laid_at - _OVERLAP
+        reaches_back = self.laid_at and found.runs and found.runs[-1].created_at < self.laid_at - OVERLAP
         return self.by_workflow.get(workflow_id) if reaches_back and found.holds_newest else None
