@@ -66,7 +66,7 @@ def test_status_loads_none_of_the_heavy_libraries(red):
     ).stdout
 
     assert "msgspec" in modules.split()
-    assert not {"github", "requests", "rich", "yaml", "genai_prices"} & set(modules.split())
+    assert not {"github", "requests", "rich", "yaml", "genai_prices", "hashlib"} & set(modules.split())
 
 
 def test_a_person_skips_shows_and_reopens_by_a_prefix(red):

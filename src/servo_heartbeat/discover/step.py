@@ -17,11 +17,12 @@ from servo_heartbeat.discover.pulls import heed_pull_requests
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.trails import Trails
 from servo_heartbeat.inbox.store import Inbox
-from servo_heartbeat.records.findings import TRACKER_ALERT, Discovery, Health, Reading, Source
+from servo_heartbeat.records.findings import Discovery, Health, Reading, Source
 from servo_heartbeat.records.report import Report
 from servo_heartbeat.records.secrets import Secrets
 from servo_heartbeat.records.settings import Config, Environment
 from servo_heartbeat.system.files import decode, read_plain_file
+from servo_heartbeat.trackers.protocol import TRACKER_ALERT
 
 log = logging.getLogger(__name__)
 

@@ -105,9 +105,7 @@ class Skills:
         return self._shift.inbox.folder.load(SKILL_HISTORY, dict[str, Record]) or {}
 
     def _warn(self, code: str, text: str) -> None:
-        report, line = self._shift.report, one_line(text, _WARNING_CHARACTERS)
-        if all(notice.text != line for notice in report.notices):
-            report.warn(code, line)
+        self._shift.report.warn(code, one_line(text, _WARNING_CHARACTERS))
 
 
 def _task(brief: Brief) -> str:

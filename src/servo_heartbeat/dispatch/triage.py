@@ -15,6 +15,7 @@ from servo_heartbeat.records.findings import (
     Source,
     Status,
     digest,
+    health_alert,
 )
 from servo_heartbeat.records.lifecycle import held, is_held, released
 from servo_heartbeat.records.verdicts import Baseline, CaseResult, Verdict
@@ -88,16 +89,7 @@ def _is_told_by_ci(findings: Iterable[Finding]) -> bool:
 
 
 def _health(code: str, commit: str) -> Sighting:
-    title, detail = _ALERTS[code]
-    return Sighting(
-        finding_id=digest("health", code),
-        title=title,
-        detail=detail,
-        evidence=Evidence(commit_sha=commit),
-        actionable=False,
-        actionable_reason=code,
-        priority=3,
-    )
+    return health_alert(digest("health", code), code, *_ALERTS[code], Evidence(commit_sha=commit))
 
 
 def _red_base(verdict: Verdict, commit: str) -> Sighting:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 
 from servo_heartbeat.publish.saved import Saved
-from servo_heartbeat.records.findings import RED_BASE_SOURCES, TRACKER_ALERT, Finding, Source, Status, digest
+from servo_heartbeat.records.findings import RED_BASE_SOURCES, Finding, Source, Status, digest
 from servo_heartbeat.records.markers import EscalationMarker, Trouble
 from servo_heartbeat.records.refusals import Reason
 from servo_heartbeat.records.report import Report
 from servo_heartbeat.records.settings import Verb
 from servo_heartbeat.render.escalation import Condition
 from servo_heartbeat.render.words import why
+from servo_heartbeat.trackers.protocol import TRACKER_ALERT
 
 _FORM = "in the workflow's form"
 

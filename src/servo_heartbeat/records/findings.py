@@ -197,12 +197,14 @@ class Exhibit(Struct, frozen=True):
     text: str
 
 
-def health_alert(finding_id: str, code: str, title: str, detail: str) -> Sighting:
+def health_alert(
+    finding_id: str, code: str, title: str, detail: str, evidence: Evidence | None = None
+) -> Sighting:
     return Sighting(
         finding_id=finding_id,
         title=title,
         detail=detail,
-        evidence=Evidence(),
+        evidence=evidence or Evidence(),
         actionable=False,
         actionable_reason=code,
         priority=3,
@@ -219,6 +221,3 @@ def digest(*parts: object) -> str:
 
     joined = "|".join(map(str, parts))
     return hashlib.sha256(joined.encode(errors="backslashreplace")).hexdigest()[:16]
-
-
-TRACKER_ALERT: Final = digest("health", TRACKER_DOWN, "github")  # its id, for GitHub's issues

@@ -8,7 +8,6 @@ from servo_heartbeat.github.errors import CutShort, GitHubError
 from servo_heartbeat.github.identity import Identity
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.records.findings import (
-    TRACKER_ALERT,
     TRACKER_DOWN,
     Reading,
     Source,
@@ -19,6 +18,7 @@ from servo_heartbeat.records.publishing import PublishSettings
 from servo_heartbeat.records.report import Report
 from servo_heartbeat.render.words import counted
 from servo_heartbeat.trackers.github_issues import ISSUES_ARE_OFF, may_name, own_issues, tickets_in
+from servo_heartbeat.trackers.protocol import TRACKER_ALERT
 from servo_heartbeat.trackers.sync import Filing, changes_due
 
 _BACKLOG = "tracker.json"

@@ -4,7 +4,10 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from servo_heartbeat.records.findings import TRACKER_DOWN, digest
 from servo_heartbeat.records.markers import TicketMarker
+
+TRACKER_ALERT = digest("health", TRACKER_DOWN, "github")  # the alert's id, for GitHub's issues
 
 
 class Ticket(Struct, frozen=True):

@@ -4,11 +4,11 @@ from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
-from servo_heartbeat.records.findings import Evidence, Finding, Sighting, digest
+from servo_heartbeat.records.findings import Evidence, Finding, Sighting, digest, health_alert
 from servo_heartbeat.records.watching import ScanFailure
 from servo_heartbeat.watchers.cursor import Advice
 from servo_heartbeat.watchers.marks import Marked
-from servo_heartbeat.watchers.pack import Hit, Severity
+from servo_heartbeat.watchers.pack import Hit
 from servo_heartbeat.watchers.watcher import Watcher
 
 ALERT = "watcher_failed"
@@ -71,15 +71,9 @@ def alert_id(watcher: str) -> str:
 
 def alert(watcher: str, failures: Sequence[ScanFailure]) -> Sighting:
     is_whole = failures[0].path is None
-    return Sighting(
-        finding_id=alert_id(watcher),
-        title=f"The watcher {watcher} " + ("cannot scan" if is_whole else "cannot read every file"),
-        detail=f"{told(failures)} No finding {'' if is_whole else 'there '}is closed until it can.",
-        evidence=Evidence(watcher=watcher),
-        actionable=False,
-        actionable_reason=ALERT,
-        priority=int(Severity.CRITICAL),
-    )
+    title = f"The watcher {watcher} " + ("cannot scan" if is_whole else "cannot read every file")
+    detail = f"{told(failures)} No finding {'' if is_whole else 'there '}is closed until it can."
+    return health_alert(alert_id(watcher), ALERT, title, detail, Evidence(watcher=watcher))
 
 
 def told(failures: Sequence[ScanFailure]) -> str:
