@@ -14,8 +14,9 @@ setup: .venv/.has-test .venv/.has-lint
 test-fast: .venv/.has-test
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not integration and not e2e'
 
+# Three workers keep two cores busy, because many tests wait for a child.
 test: .venv/.has-test
-	$(BIN)/pytest --numprocesses 2 --dist worksteal --cov
+	$(BIN)/pytest --numprocesses 3 --dist worksteal --cov
 
 bench: .venv/.has-test
 	$(BIN)/python -m benchmarks.speed

@@ -18,6 +18,8 @@ from collections import defaultdict
 from importlib import import_module, metadata
 from pathlib import Path
 
+import coverage
+
 TIMEOUT_SECONDS = 300
 
 _LIBRARIES = ("bs4", "genai_prices.data", "genai_prices.data_snapshot", "pathspec", "rich.console")
@@ -71,6 +73,8 @@ def import_everything():
     for module in (*modules, *_LIBRARIES):
         if module not in _NOT_IMPORTED:
             import_module(module)
+    if measurement := coverage.Coverage.current():
+        measurement.save()  # Otherwise each fork saves the lines of these imports again.
     gc.freeze()  # Otherwise each collection in a fork copies the whole heap.
 
 
