@@ -74,10 +74,10 @@ def test_an_editable_install_is_redirected_from_the_target_to_the_checkout(edita
     assert (project.path / source).read_text() == BROKEN
 
 
-def test_an_installed_copy_is_installed_again_for_the_patch(tmp_path, sandbox):
+def test_an_installed_copy_is_installed_again_for_the_patch(tmp_path):
     project, source = python_project(tmp_path, "pth")
     done = run_and_assert_proven(
-        project, toolchain(), sandbox=sandbox, setup="pip install .", agent={"command": FIX_FILE + source}
+        project, toolchain(), setup="pip install .", agent={"command": FIX_FILE + source}
     )
     assert done.stderr.count("Running setup") == 2
 

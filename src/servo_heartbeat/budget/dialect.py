@@ -105,6 +105,7 @@ class Dialect(Protocol):
 
     def opening_usage(self, event: Json) -> Usage | None:
         """Return the usage so far, if `event` opens a stream and reports it."""
+        return None
 
     def final_usage(self, opening: Json, event: Json) -> Usage | None:
         """Return the request's total usage if `event` reports it, or else None.

@@ -41,7 +41,10 @@ class Blocked(Exception):
 
 
 class Exchange(Struct, kw_only=True):
-    """Unless the provider's reply shows the real cost of a try, its reservation counts as spent in full."""
+    """Forwards one request, with a reservation for each try.
+
+    Unless the provider's reply shows the real cost of a try, its reservation counts as spent in full.
+    """
 
     handler: Handler
     body: Json

@@ -219,9 +219,6 @@ class ResponsesDialect(Dialect):
         text = get_text(event, "delta")
         return [text] if text else []
 
-    def opening_usage(self, event: Json) -> Usage | None:
-        return None
-
     def final_usage(self, opening: Json, event: Json) -> Usage | None:
         reply = get_object(event, "response") if event.get("type") in _RESPONSES_FINAL_EVENTS else event
         return _read_usage(reply, "input_tokens", "output_tokens")
@@ -264,9 +261,6 @@ class ChatDialect(Dialect):
 
     def finished_answers(self, event: Json) -> int:
         return sum(bool(choice.get("finish_reason")) for choice in get_objects(event, "choices"))
-
-    def opening_usage(self, event: Json) -> Usage | None:
-        return None
 
     def final_usage(self, opening: Json, event: Json) -> Usage | None:
         # Some servers put a running count in every chunk, so a count beside more output is not the last.

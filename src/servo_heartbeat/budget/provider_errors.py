@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from servo_heartbeat.budget.dialect import Json, get_object, parse_json
+from servo_heartbeat.budget.dialect import Json, get_object, get_objects, parse_json
 from servo_heartbeat.system import clock
 
 _ACCOUNT_STATUSES = (401, 402, 403, 404)
@@ -86,13 +86,11 @@ def error_from_event(event: Json) -> ProviderError | None:
 
 def safety_stop(event: Json) -> ProviderError | None:
     """Return an error if a safety filter ended the reply. Each API reports that as its reason to stop."""
-    choices = event.get("choices")
     reasons = [
         (get_object(event, "delta") or event).get("stop_reason"),
         get_object(get_object(event, "response") or event, "incomplete_details").get("reason"),
+        *(choice.get("finish_reason") for choice in get_objects(event, "choices")),
     ]
-    if isinstance(choices, list):
-        reasons += [choice.get("finish_reason") for choice in choices if isinstance(choice, dict)]
     for reason in reasons:
         if reason in _SAFETY_STOP_REASONS:
             return ProviderError(ErrorKind.SAFETY, f"the reply was stopped with the reason `{reason}`")
