@@ -7,7 +7,7 @@ import pytest
 
 from tests.standins.provider.vendors import VENDOR_KEY, VendorStandIn
 from tests.state.beats import CALL_MODEL, CLAIM, STATE, alerts, notices, only_the_claim, report, uploaded
-from tests.support.project import BROKEN, FIX
+from tests.support.project import BROKEN, FIX, FIXED
 from tests.support.runs import FIRST_STAGE, SECOND_STAGE, Runs
 
 pytestmark = pytest.mark.integration
@@ -28,6 +28,22 @@ def test_a_running_jobs_claim_counts_until_its_state_replaces_it(runs, provider)
     assert (runs.beat().outputs["dispatched"], len(provider.requests)) == ("0", 1)
     assert (report(runs)["daily_spent_usd"], "charged_in_full" in notices(runs)) == (provider.bill, False)
     assert runs.last.project.finding("ci")["status"] == "passed"
+
+
+def test_a_beat_that_knows_of_a_running_claim_prepares_no_candidate(runs, hub):
+    hub.add_run("CI", "success", sha=runs.origin.write({"calc.py": FIXED}).commit())
+    hub.add_issue("A bug", number=7)
+
+    def was_issue_read():
+        return any("/issues/7" in request.path for request in hub.requests)
+
+    with runs.job() as running:
+        running.upload(running.step(env=FIRST_STAGE), "claim")
+        assert was_issue_read()
+        hub.requests.clear()
+        runs.beat()
+
+    assert ("other_beat" in notices(runs), was_issue_read()) == (True, False)
 
 
 def test_the_key_input_of_a_chosen_provider_pays_and_the_beat_claims_its_budget_first(runs, hub):

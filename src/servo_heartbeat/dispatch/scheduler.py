@@ -144,7 +144,7 @@ class Scheduler:
             self._may_pay = not attempt.was_disrupted
 
     def _agent_with_money(self, candidate: Candidate) -> Agent | None:
-        """Return the agent, or None if there is none or no money is left for it."""
+        """Return the agent, or None if there is none or this beat cannot pay for it."""
         context, progress = self._context, self._context.progress
         if self._agent is None:
             if context.config.agent.kind is AgentKind.AUTO:
@@ -154,7 +154,9 @@ class Scheduler:
         if allowance.left < _MIN_USD_TO_START:
             progress.halted_by = allowance.tightest_limit
             return None
-        return None if progress.halted_by in (Limit.BEAT, Limit.DAY) else self._agent
+        if progress.halted_by in (Limit.BEAT, Limit.DAY) or not context.store.allows_spending():
+            return None
+        return self._agent
 
     def _too_many_await_review(self) -> bool:
         """Return whether `publish.max_open` is reached, counting the patches that are not published yet.

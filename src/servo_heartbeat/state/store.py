@@ -78,6 +78,9 @@ class StateStore(Protocol):
     def waive(self, charge_id: str) -> bool:
         """Waive what is charged in full under this id. Return False if the id is not that of a charge."""
 
+    def allows_spending(self) -> bool:
+        """Return False, with the reason in the report, if it is already known that no claim can succeed."""
+
     def claim_budget(self, max_usd: Decimal) -> bool:
         """Return whether the beat may spend up to `max_usd`. If not, the report has the reason.
 
@@ -101,6 +104,9 @@ class DiskStore(StateStore):
 
     def waive(self, charge_id: str) -> bool:
         return False
+
+    def allows_spending(self) -> bool:
+        return True
 
     def claim_budget(self, max_usd: Decimal) -> bool:
         return True
@@ -196,11 +202,16 @@ class ArtifactStore(StateStore):
         self._inbox.folder.save(MANIFEST_FILE, self._manifest)
         return True
 
-    def claim_budget(self, max_usd: Decimal) -> bool:
+    def allows_spending(self) -> bool:
         if (loss := self._manifest.loss) and loss.until > now() and not self._is_alert_skipped(loss):
             return False
         if obstacle := _obstacle_in(self._claims):
             self._notices.append(obstacle)
+            return False
+        return True
+
+    def claim_budget(self, max_usd: Decimal) -> bool:
+        if not self.allows_spending():
             return False
         if not (self._must_claim and max_usd):
             return True
