@@ -98,7 +98,7 @@ class Audit:
         figures.beats += 1
         figures.highest_beat_bill = max(figures.highest_beat_bill, job.bill)
         figures.most_requests = max(figures.most_requests, len(job.requests))
-        # The other target runs so seldom that it must look through many states that are not its own.
+        # The other target runs so seldom that it must list many pages of states that are not its own.
         is_idle = not job.has_claimed and "target" not in job.inputs
         if is_idle:
             figures.most_idle_requests = max(figures.most_idle_requests, len(job.requests))

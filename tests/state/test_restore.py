@@ -233,6 +233,43 @@ def test_released_states_of_two_workflows_are_merged_once(runs, hub, provider):
     assert ["Merged with" in step.summary for step in (first, second)] == [True, False]
 
 
+def test_a_rare_target_finds_its_state_without_reading_those_of_a_frequent_one(runs, hub):
+    runs.origin.write({"docs/oracle.sh": ""}).commit()
+    runs.beat({"mode": "discover", "target": "docs", "skip": "a8694"})
+    runs.beat()
+    runs.beat({"mode": "discover"})
+    own, _claim, _earlier, newest = hub.artifacts
+    hub.requests.clear()
+
+    runs.beat({"mode": "discover", "target": "docs"})
+
+    downloads = [
+        int(request.path.split("/")[-2]) for request in hub.requests if request.path.endswith("/zip")
+    ]
+    assert downloads == [newest.id, own.id]
+    assert "skipped" in (runs.last.project.path / "docs/.servo/triage/inbox.jsonl").read_text()
+
+
+def test_a_weekly_target_is_restored_from_behind_a_week_of_hourly_states(hub):
+    weekly, hourly = (StateOwner(hub.repository, target, hosts_workflow=True) for target in ("docs", "."))
+    hub.validates_replies = False
+
+    def save(manifest):
+        run = hub.add_run(WORKFLOW, "success", event="schedule")
+        return hub.add_artifact(run, STATE, {"memory.json": to_json(manifest)}).id
+
+    own = save(StateManifest(weekly, step="beat"))
+    manifest = StateManifest(hourly, step="beat")
+    for _ in range(7 * 24):
+        manifest.add_own_artifacts([save(manifest)])
+    runner = Runner(repository=hub.repository, workflow_path=hub.workflows[WORKFLOW].path)
+
+    found = find_states(ArtifactIndex(GitHub(hub.access()), runner, weekly, Path()), STATE)
+
+    assert ([state.artifact.id for state in found.states], found.loss) == ([own], None)
+    assert len(hub.requests) <= 15
+
+
 def test_a_renamed_target_keeps_its_state_and_a_new_one_beside_it_starts_empty(runs):
     runs.origin.write({"a/oracle.sh": "", "b/oracle.sh": ""}).commit()
     runs.beat({"mode": "discover", "target": "a", "skip": "a8694"})

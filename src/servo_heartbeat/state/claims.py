@@ -46,6 +46,9 @@ def find_claims(index: ArtifactIndex, name: str, manifest: StateManifest) -> Cla
     for artifact in takewhile(lambda artifact: artifact.created_at > oldest, claims):
         if _artifact_key(artifact) in settled:
             continue
+        if artifact.id in index.foreign_ids:
+            search.irrelevant.append(_artifact_key(artifact))
+            continue
         if index.requests >= max_requests:
             search.is_complete = False
             break
@@ -81,6 +84,7 @@ def _spend_of(artifact: Artifact, run: Run, index: ArtifactIndex) -> UnsavedSpen
         claim = read_record(index.download(artifact), CLAIM_FILE, Claim)
     except UnreadableArtifact:
         return UnsavedSpend((_artifact_key(artifact),), str(run.id), at, None)
+    index.note_subject([artifact.id], claim.subject)
     if not index.is_own(claim.subject):
         return None
     is_running = run.conclusion is None and claim.attempt == attempt_key(run.id, run.run_attempt)

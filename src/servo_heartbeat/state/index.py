@@ -1,7 +1,7 @@
 """Lists and downloads the artifacts that may hold one owner's state and claims."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from copy import copy
 from functools import cache, partial
@@ -37,6 +37,9 @@ class ArtifactIndex:
         self._name_now = cache(self._fetch_repository_name)
         self.owner, self.workspace = owner, workspace
         self.runs = TrustedRuns(self._github, runner, workspace)
+        # The artifacts whose owner is known so far: see `note_subject`.
+        self.own_ids: set[int] = set()
+        self.foreign_ids: set[int] = set()
 
     @property
     def requests(self) -> int:
@@ -77,6 +80,10 @@ class ArtifactIndex:
     def is_own(self, subject: StateOwner) -> bool:
         """Return whether a state or a claim about `subject` is the owner's."""
         return subject.target == self.owner.target and self.is_own_repository(subject)
+
+    def note_subject(self, artifact_ids: Iterable[int], subject: StateOwner) -> None:
+        """Remember whose these artifacts are. A listing does not show it, and each download is a request."""
+        (self.own_ids if self.is_own(subject) else self.foreign_ids).update(artifact_ids)
 
     def is_own_repository(self, subject: StateOwner) -> bool:
         """Return whether `subject` is in the owner's repository, under its present name or a former one."""

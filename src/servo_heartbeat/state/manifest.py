@@ -1,7 +1,7 @@
 """The manifest that is saved with the state, the claim, and the names of their artifacts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
 from itertools import islice
@@ -20,6 +20,7 @@ _MAX_ARTIFACTS_PER_NAME = 50  # in one run
 _SHARED_NAMES = 2
 _MAX_WORKFLOWS = 4
 _MAX_SETTLED_KEYS = 3000  # A run can be re-run for 30 days, and an hourly beat adds up to three keys.
+_MAX_OWN_ARTIFACTS = 1000  # the 500 states that a search lists, and a claim for each
 _NAME_SUFFIX = re.compile(r"(\.claim|\.triage-only)?(\.target-[0-9a-f]{16})?(\.[0-9]{1,2})?$")
 _MEMBER_NAME = re.compile(r".+\.fleet\..+\.[0-9a-f]{16}")
 
@@ -61,6 +62,11 @@ class StateManifest(Struct):
     examined: Examined | None = None  # None in earlier releases, and if nothing was restored
     folder_id: str = ""  # the same in all states that the steps of one job save
     workflows: list[int] = field(default_factory=list)  # the ids of the last workflows that saved it
+    # The ids of the subject's earlier states and claims. A target that shares the name need not read them.
+    own_artifacts: list[int] = field(default_factory=list)
+
+    def add_own_artifacts(self, ids: Iterable[int]) -> None:
+        self.own_artifacts = sorted({*self.own_artifacts, *ids})[-_MAX_OWN_ARTIFACTS:]
 
     def add_workflows(self, *ids: int) -> None:
         newest_first = dict.fromkeys(reversed([*self.workflows, *ids]))

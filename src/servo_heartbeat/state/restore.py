@@ -28,6 +28,7 @@ _LISTING_DELAY = timedelta(hours=12)  # Far longer than an upload can take to ap
 _MAX_REQUESTS = 60
 _MAX_REQUESTS_FOR_OTHER_RUNS = 30  # After this many, only this workflow's recent runs are looked at.
 _MAX_FRUITLESS_REQUESTS = 6  # once a state is found; the next beat continues
+_MAX_FOREIGN_STATES = 2  # Only the newest can be that of a target which has just been renamed.
 
 
 class SavedState(Struct, frozen=True):
@@ -51,11 +52,7 @@ def find_states(index: ArtifactIndex, name: str) -> StateSearch:
     """Find the owner's newest readable state, and every other that it does not include."""
     search = _Search(index)
     for artifact in index.list_named(name):
-        if (
-            search.examined_before
-            and artifact.created_at < search.examined_before
-            and not search.lacks_own_state
-        ):
+        if search.is_before_examined(artifact) and not search.lacks_own_state:
             break
         search.consider(artifact)
     states = sorted(search.states, key=_lacks_history) or _state_of_moved_target(search.foreign, index)
@@ -71,14 +68,15 @@ class _Search:
         self.states: list[SavedState] = []
         self.foreign: list[SavedState] = []  # of other targets and repositories, until a state is found
         self.damaged: list[tuple[Artifact, str]] = []
-        self.examined_before: datetime | None = None
         self._index = index
+        self._examined_before: datetime | None = None
         self._examined_ids: set[int] = set()
         self._postponed_ids: set[int] = set()
         self._settled: set[str] = set()
         self._included_attempts: set[str] = set()
         self._unrecognised: set[int] = set()
         self._fruitless_requests = 0
+        self._foreign_count = 0
 
     @property
     def lacks_own_state(self) -> bool:
@@ -86,16 +84,16 @@ class _Search:
         own = self._index.runs.own_workflow_id
         return own in self._unrecognised and all(state.run.workflow_id != own for state in self.states)
 
+    def is_before_examined(self, artifact: Artifact) -> bool:
+        """Return whether the artifact is older than the time up to which the states include everything."""
+        return self._examined_before is not None and artifact.created_at < self._examined_before
+
     def consider(self, artifact: Artifact) -> None:
         self.listed.append(artifact)
-        is_included = artifact.id in self._examined_ids or (
-            attempt_key(artifact.run_id, 1) in self._included_attempts
-        )
-        if self.lacks_own_state and self._index.runs.is_listed(artifact.run_id):
-            is_included = False
-        elif self.examined_before and artifact.created_at < self.examined_before:
-            is_included = True
-        if is_included or (artifact.expired and (self.states or self.damaged)):
+        if self._is_included(artifact) or (artifact.expired and (self.states or self.damaged)):
+            return
+        if artifact.id in self._index.foreign_ids:
+            self._foreign_count += 1
             return
         if not self._can_afford(artifact):
             if self.states:
@@ -107,7 +105,7 @@ class _Search:
             self._fruitless_requests += self._index.requests - requests
 
     def examined(self) -> Examined:
-        before = self.examined_before
+        before = self._examined_before
         if self.listed and not self._postponed_ids:
             before = max(filter(None, [before, self.listed[0].created_at - _LISTING_DELAY]))
         recent = (artifact for artifact in self.listed if not before or artifact.created_at >= before)
@@ -116,6 +114,15 @@ class _Search:
         if not self._postponed_ids:
             unrecognised -= {self._index.runs.own_workflow_id}
         return Examined(before, ids, sorted(unrecognised))
+
+    def _is_included(self, artifact: Artifact) -> bool:
+        if self.lacks_own_state and self._index.runs.is_listed(artifact.run_id):
+            return False
+        return (
+            artifact.id in self._examined_ids
+            or self.is_before_examined(artifact)
+            or attempt_key(artifact.run_id, 1) in self._included_attempts
+        )
 
     def _can_afford(self, artifact: Artifact) -> bool:
         is_listed = self._index.runs.is_listed(artifact.run_id)
@@ -132,7 +139,9 @@ class _Search:
             return
         if self._index.is_own(state.manifest.subject):
             self._add(state)
-        elif not self.states and len(self.foreign) < 2:
+            return
+        self._foreign_count += 1
+        if not self.states and self._foreign_count <= _MAX_FOREIGN_STATES:
             self.foreign.append(state)
 
     def _add(self, state: SavedState) -> None:
@@ -146,7 +155,7 @@ class _Search:
         if examined := manifest.examined:
             self._examined_ids.update(examined.ids)
             self._unrecognised.update(examined.unrecognised)
-            self.examined_before = max(filter(None, [self.examined_before, examined.before]), default=None)
+            self._examined_before = max(filter(None, [self._examined_before, examined.before]), default=None)
         else:
             self._included_attempts |= _attempts_included_in(state)
 
@@ -155,7 +164,9 @@ def _read_state(index: ArtifactIndex, artifact: Artifact, run: Run) -> SavedStat
     files = index.download(artifact)
     if MANIFEST_FILE not in files and "inbox.jsonl" in files:  # The command line wrote it.
         return SavedState(artifact, run, files, StateManifest(index.owner, step="command line"))
-    return SavedState(artifact, run, files, read_record(files, MANIFEST_FILE, StateManifest))
+    manifest = read_record(files, MANIFEST_FILE, StateManifest)
+    index.note_subject([artifact.id, *manifest.own_artifacts], manifest.subject)
+    return SavedState(artifact, run, files, manifest)
 
 
 def _attempts_included_in(state: SavedState) -> set[str]:
@@ -237,4 +248,4 @@ def _runs_that_may_have_spent(
 
 
 def _ids_of_runs_with(index: ArtifactIndex, name: str) -> set[int]:
-    return {artifact.run_id for artifact in index.list_named(name)}
+    return {artifact.run_id for artifact in index.list_named(name) if artifact.id not in index.foreign_ids}

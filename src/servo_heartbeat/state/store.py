@@ -251,6 +251,7 @@ class ArtifactStore(StateStore):
             return Notice.of(NoticeCode.CLAIM_FAILED, text)
         self._claims = claims
         self._manifest.mark_settled(*claims.irrelevant)
+        self._manifest.add_own_artifacts(index.own_ids)
         self.charge_unsaved_spend(self._ledger, claim.usd)
         # Even if such a beat has ended by now, this one did not restore what it did.
         return _other_beat(claims.unsaved[0].run_id) if claims.unsaved else _obstacle_in(claims)
@@ -301,18 +302,18 @@ class ArtifactStore(StateStore):
         options, index = self._options, self._new_index()
         index.prefetch(options.name)
         index.prefetch(claim_name(options.name), 1)  # Only a beat that is about to spend needs them all.
-        manifest = self._manifest = self._load_manifest_of_this_job(folder) or self._download_state(
-            folder, index
-        )
+        manifest = self._load_manifest_of_this_job(folder) or self._download_state(folder, index)
+        self._manifest = manifest
         claims = self._claims = find_claims(index, options.name, manifest)
         claims.unsaved += list(find_hidden_attempts(index, manifest, claims.unsaved, self._runner))
         manifest.mark_settled(*claims.irrelevant)
+        manifest.add_own_artifacts(index.own_ids)
         if options.saves:
-            self._manifest.mark_settled(self._attempt_key)
+            manifest.mark_settled(self._attempt_key)
         else:
             text = "`upload-artifact` is off, so later beats will not know what this beat did."
             self._notices.add(NoticeCode.NOT_SAVED, text)
-        return self._manifest.origin
+        return manifest.origin
 
     def _download_state(self, folder: TriageFolder, index: ArtifactIndex) -> StateManifest:
         """Put the saved state into the folder, and return the manifest to continue with."""
