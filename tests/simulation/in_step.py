@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 from servo_heartbeat.budget import backoff, ledger
 from servo_heartbeat.dispatch import scheduler
-from servo_heartbeat.state import artifact, restore, store
+from servo_heartbeat.state import artifact_service, restore, store
 from servo_heartbeat.system import clock as product_clock
 
 clock = runpy.run_path(str(Path(__file__).with_name("clock.py")))["Clock"](os.environ["SIMULATED_CLOCK"])
@@ -44,7 +44,7 @@ def disk_statistics(path, real=os.statvfs):
 
 os.statvfs = disk_statistics
 product_clock.datetime = SimpleNamespace(now=lambda _: clock.now() + timedelta(microseconds=next(ticks)))
-artifact.time = backoff.time = SimpleNamespace(sleep=clock.sleep, monotonic=lambda: clock.seconds)
+artifact_service.time = backoff.time = SimpleNamespace(sleep=clock.sleep, monotonic=lambda: clock.seconds)
 signal.setitimer, signal.getitimer = set_timer, get_timer
 threading.Thread(target=raise_alarm_when_due, daemon=True).start()
 

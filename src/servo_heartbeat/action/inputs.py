@@ -12,6 +12,7 @@ from servo_heartbeat.config import values
 from servo_heartbeat.config.providers import DEFAULT_PROVIDERS, PROVIDER_KEY_INPUT, PROVIDER_KEY_VARIABLE
 from servo_heartbeat.config.settings import OVERRIDES, Command, Invocation
 from servo_heartbeat.errors import Reason, Refusal
+from servo_heartbeat.state.manifest import DEFAULT_ARTIFACT_NAME
 
 _Value = TypeVar("_Value")
 _VARIABLE_BY_INPUT = {
@@ -21,11 +22,8 @@ _VARIABLE_BY_INPUT = {
     PROVIDER_KEY_INPUT: PROVIDER_KEY_VARIABLE,
 }
 _MAX_RETENTION_DAYS = 400  # the most that GitHub lets a repository choose
-SECRET_INPUTS = (
-    "github-token",
-    *(provider.key_input for provider in DEFAULT_PROVIDERS),
-    PROVIDER_KEY_INPUT,
-)  # the inputs to mask in the log
+# The inputs to mask in the log.
+SECRET_INPUTS = ("github-token", *(provider.key_input for provider in DEFAULT_PROVIDERS), PROVIDER_KEY_INPUT)
 
 
 class Mode(StrEnum):
@@ -81,7 +79,7 @@ def read_inputs() -> Inputs:
         variables={variable: read_input(name) for name, variable in _VARIABLE_BY_INPUT.items()},
         restore_state=read("restore-state", values.switch, default=True),
         upload_artifact=read("upload-artifact", values.switch, default=True),
-        artifact_name=read("artifact-name", _parse_artifact_name, "servo-triage"),
+        artifact_name=read("artifact-name", _parse_artifact_name, DEFAULT_ARTIFACT_NAME),
         retention_days=min(read("retention-days", values.count, 14), _MAX_RETENTION_DAYS),
         fail_on_refusal=read("fail-on-refusal", values.switch, default=True),
         refusal=next(iter(refusals), None),

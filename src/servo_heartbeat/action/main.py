@@ -26,9 +26,15 @@ from servo_heartbeat.publish.views import publish_summary
 from servo_heartbeat.publish.writer import PublishResult
 from servo_heartbeat.render.escape import log_to
 from servo_heartbeat.report import Report
-from servo_heartbeat.state.artifact import SIZE_LIMIT_MESSAGE, ArtifactError, could_be_restored, files_to_save
+from servo_heartbeat.state.artifact import (
+    SIZE_LIMIT_MESSAGE,
+    ArtifactError,
+    could_be_restored,
+    files_to_save,
+    prune,
+)
 from servo_heartbeat.state.manifest import StateOwner, triage_only_name
-from servo_heartbeat.state.store import ArtifactOptions, ArtifactStore, DiskStore, prune
+from servo_heartbeat.state.store import ArtifactOptions, ArtifactStore, DiskStore
 from servo_heartbeat.system.secrets import Secrets
 from servo_heartbeat.system.signals import Interrupted, exit_at_once, raise_on_signals
 

@@ -12,7 +12,8 @@ from typing import Protocol
 
 from servo_heartbeat.config.environment import CompositeStage, Runner
 from servo_heartbeat.findings import digest
-from servo_heartbeat.state.artifact import ArtifactError, ArtifactNameTaken, upload_artifact
+from servo_heartbeat.state.artifact import ArtifactError
+from servo_heartbeat.state.artifact_service import ArtifactNameTaken, upload_artifact
 from servo_heartbeat.state.manifest import CLAIM_FILE, NAMES_TRIED_BLINDLY, Claim, claim_name, upload_names
 from servo_heartbeat.state.store import ClaimPending
 from servo_heartbeat.system.files import remove_tree

@@ -8,6 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from servo_heartbeat.notices import Notice
+from servo_heartbeat.state.manifest import DEFAULT_ARTIFACT_NAME
 
 MAX_MATRIX_JOBS = 256  # GitHub's limit
 MAX_WAITING = 5  # More candidates than this add nothing to a share.
@@ -22,7 +23,7 @@ class PlanRequest(Struct, frozen=True, kw_only=True):
     topic: str | None
     cost_ceiling: str | None
     daily_ceiling: str | None
-    artifact_name: str = "servo-triage"
+    artifact_name: str = DEFAULT_ARTIFACT_NAME
 
 
 class MatrixEntry(Struct, frozen=True, rename="kebab", omit_defaults=True):

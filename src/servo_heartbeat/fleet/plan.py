@@ -18,7 +18,7 @@ from servo_heartbeat.fleet.repositories import FleetClient, FleetRepository, Rep
 from servo_heartbeat.github.access import with_token
 from servo_heartbeat.github.errors import GitHubError, NotFound
 from servo_heartbeat.notices import Notice, NoticeCode
-from servo_heartbeat.render.words import plural
+from servo_heartbeat.render.words import first_few, plural
 from servo_heartbeat.state.manifest import member_name
 from servo_heartbeat.system.clock import now
 
@@ -54,7 +54,8 @@ def make_plan(request: PlanRequest, environment: Environment) -> FleetPlan:
         first = lookup.unreadable[0]
         raise _invalid("no repository can get a job", f"{first.repository} is left out. {first.reason}")
 
-    daily_share = _daily_share(daily_ceiling, len(members) + len(lookup.left_out) - lookup.inactive_count)
+    active_count = len(members) + len(lookup.left_out) - lookup.inactive_count
+    daily_share = _daily_share(daily_ceiling, active_count)
     backlogs = lookup.backlogs(chosen, _open_last_beats(access, environment, request.artifact_name))
     jobs = [
         MatrixEntry(
@@ -115,9 +116,10 @@ def _choose_funded(backlogs: Sequence[Backlog], useful_shares: int, turn: int) -
     """Return the indexes of the repositories that get more than a cent. Those that rank alike take turns."""
     usable = [index for index, backlog in enumerate(backlogs) if not backlog.is_blocked]
     busy = [backlog for backlog in backlogs if backlog.work or backlog.last_beat is None]
+    busy_count = min(len(busy), max(useful_shares, _MIN_FUNDED))
     # An idle repository is funded only once each waiting candidate of the others has a useful share.
-    for_idle = useful_shares - sum(max(backlog.work, 1) for backlog in busy)
-    count = max(min(len(busy), max(useful_shares, _MIN_FUNDED)) + max(for_idle, 0), 1)
+    idle_count = max(useful_shares - sum(max(backlog.work, 1) for backlog in busy), 0)
+    count = max(busy_count + idle_count, 1)
 
     def rank(index: int) -> tuple[int, int]:
         """Count any known work alike, so that one bug does not wait forever behind another's long queue."""
@@ -247,9 +249,7 @@ def _notices(
 
 
 def _list_names(names: list[str]) -> str:
-    shown = ", ".join(names[:_MAX_NAMES_SHOWN])
-    hidden_count = len(names) - _MAX_NAMES_SHOWN
-    return f"{shown} and {hidden_count:,} more" if hidden_count > 0 else shown
+    return first_few(names, _MAX_NAMES_SHOWN)
 
 
 def _invalid(problem: str, hint: str) -> Refusal:

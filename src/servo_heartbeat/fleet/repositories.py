@@ -121,9 +121,7 @@ class FleetClient:
             newest_decisive([run for run in runs if run.workflow_id == workflow_id])
             for workflow_id in {run.workflow_id for run in runs}
         )
-        return max(
-            (run.updated_at or run.created_at for run in newest if run and run.has_failed), default=None
-        )
+        return max((run.last_active for run in newest if run and run.has_failed), default=None)
 
 
 class RepositoryLookup:

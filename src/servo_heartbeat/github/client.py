@@ -18,7 +18,6 @@ from servo_heartbeat.github.models import (
     Annotation,
     Artifact,
     ArtifactPage,
-    BranchName,
     BranchRule,
     BranchTip,
     CheckRunPage,
@@ -187,20 +186,12 @@ class GitHub:
     def current_branch_name(self, branch: str) -> str | None:
         """Return a branch's name, which differs if it was renamed, or None if there is no such branch."""
         try:
-            return (
-                self._transport.get(f"{self._root}/branches/{quote(branch)}", _CONTENTS)
-                .decode(BranchName)
-                .name
-            )
+            return self._branch(branch).name
         except NotFound:
             return None
 
     def branch_tip(self, branch: str) -> str:
-        return (
-            self._transport.get(f"{self._root}/branches/{quote(branch)}", _CONTENTS)
-            .decode(BranchTip)
-            .commit.sha
-        )
+        return self._branch(branch).commit.sha
 
     def compare(self, older: str, newer: str) -> Comparison:
         path = f"{self._root}/compare/{quote(older)}...{quote(newer)}"
@@ -213,9 +204,7 @@ class GitHub:
         )
 
     def protection_requires_signatures(self, branch: str) -> bool:
-        owner, _, name = self.name.partition("/")
-        variables = {"owner": owner, "name": name, "ref": f"refs/heads/{branch}"}
-        reply = self._transport.query(_PROTECTION_QUERY, variables, _CONTENTS)
+        reply = self._query(_PROTECTION_QUERY, _CONTENTS, ref=f"refs/heads/{branch}")
         return reply.decode(ProtectionReply).requires_signatures
 
     def status_pages(self, branch: str) -> Iterator[StatusPage]:
@@ -318,9 +307,7 @@ class GitHub:
 
     def issue_edited_at(self, number: int) -> datetime | None:
         """Return when the body was last edited, or None if it never was."""
-        owner, _, name = self.name.partition("/")
-        variables = {"owner": owner, "name": name, "number": number}
-        reply = self._transport.query(_LAST_EDIT_QUERY, variables, _ISSUES).decode(LastEditReply)
+        reply = self._query(_LAST_EDIT_QUERY, _ISSUES, number=number).decode(LastEditReply)
         issue = reply.data and reply.data.repository and reply.data.repository.issue
         if reply.errors or not issue:
             raise GitHubError(
@@ -359,6 +346,13 @@ class GitHub:
         """Return the open and closed pull requests from a branch of this repository."""
         owner = self.current_name().partition("/")[0]
         return self._pull_requests({"state": "all", "head": f"{owner}:{branch}"})
+
+    def _branch(self, branch: str) -> BranchTip:
+        return self._transport.get(f"{self._root}/branches/{quote(branch)}", _CONTENTS).decode(BranchTip)
+
+    def _query(self, query: str, permission: str, **variables: object) -> Reply:
+        owner, _, name = self.name.partition("/")
+        return self._transport.query(query, {"owner": owner, "name": name, **variables}, permission)
 
     def _list_workflows(self) -> list[Workflow]:
         pages = self._pages("/actions/workflows", _ACTIONS)

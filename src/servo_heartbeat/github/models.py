@@ -170,17 +170,19 @@ class Job(Struct, frozen=True):
 
     @property
     def seconds(self) -> float:
-        return (
-            (self.completed_at - self.started_at).total_seconds()
-            if self.started_at and self.completed_at
-            else 0
-        )
+        if not (self.started_at and self.completed_at):
+            return 0
+        return (self.completed_at - self.started_at).total_seconds()
 
     def started_after(self, other: "Job") -> bool:
         """Return whether this job began only once the other had ended, as one that `needs` it does."""
         if not (self.started_at and other.started_at and other.completed_at):
             return False
         return other.started_at < other.completed_at <= self.started_at
+
+
+class JobPage(Struct, frozen=True):
+    jobs: list[Job]
 
 
 class Annotation(Struct, frozen=True):
@@ -245,10 +247,6 @@ class Comparison(Struct, frozen=True):
 
     commits: list[Commit]  # up to 250, with the newest last
     total_commits: int
-
-
-class JobPage(Struct, frozen=True):
-    jobs: list[Job]
 
 
 class User(Struct, frozen=True):
@@ -370,15 +368,12 @@ class PullRequest(Struct, frozen=True):
         return self.head.ref == branch and self.head.repo == self.base.repo
 
 
-class BranchName(Struct, frozen=True):
-    name: str
-
-
 class CommitId(Struct, frozen=True):
     sha: str
 
 
 class BranchTip(Struct, frozen=True):
+    name: str
     commit: CommitId
 
 
@@ -488,19 +483,15 @@ def newest_decisive(runs: Iterable[Run]) -> Run | None:
 
 def has_own_failure(jobs: Sequence[Job]) -> bool:
     """Return whether a job failed by itself, and not because a job that it needs was cancelled."""
-    cancelled = [job for job in jobs if job.is_cancelled]
-    return any(
-        job.failed_before_cancelling or (job.has_failed and not any(map(job.started_after, cancelled)))
-        for job in jobs
-    )
+    return _has_independent_failure(jobs) or any(job.failed_before_cancelling for job in jobs)
 
 
 def with_cancelled_failures(jobs: Sequence[Job]) -> list[Job]:
     """Return a red run's jobs. If the cause is a job that ended as cancelled, it is marked as failed."""
     cancelled = [job for job in jobs if job.is_cancelled]
-    if not cancelled or any(job.has_failed and not any(map(job.started_after, cancelled)) for job in jobs):
+    if not cancelled or _has_independent_failure(jobs):
         return list(jobs)
-    if has_own_failure(jobs):
+    if any(job.failed_before_cancelling for job in jobs):
         return [replace(job, conclusion="failure") if job.failed_before_cancelling else job for job in jobs]
     longest = max(cancelled, key=lambda job: job.seconds)
     steps = (
@@ -514,3 +505,9 @@ def with_cancelled_failures(jobs: Sequence[Job]) -> list[Job]:
 def creation_order(run: Run) -> tuple[datetime, int]:
     """Return a sort key that puts the oldest run first."""
     return run.created_at, run.id
+
+
+def _has_independent_failure(jobs: Sequence[Job]) -> bool:
+    """Return whether a job ended as failed, other than one that waited for a cancelled job."""
+    cancelled = [job for job in jobs if job.is_cancelled]
+    return any(job.has_failed and not any(map(job.started_after, cancelled)) for job in jobs)

@@ -1,14 +1,21 @@
-"""Finds what other runs have spent, or are spending, beyond what the restored ledger shows."""
+"""Finds what other runs have spent, or are spending, beyond what the restored ledger shows.
 
-from collections.abc import Iterator
+That money is charged in full, until a person waives the charge.
+"""
+
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import takewhile
 
 from msgspec import Struct, field
 
+from servo_heartbeat.budget.ledger import LedgerEntry
 from servo_heartbeat.config.environment import Runner
+from servo_heartbeat.findings import digest
 from servo_heartbeat.github.models import Artifact, Run
+from servo_heartbeat.notices import NoticeCode
+from servo_heartbeat.render.words import first_few
 from servo_heartbeat.state.artifact import UnreadableArtifact, read_record
 from servo_heartbeat.state.index import ArtifactIndex
 from servo_heartbeat.state.manifest import CLAIM_FILE, Claim, StateManifest, attempt_key, claim_name
@@ -17,6 +24,7 @@ from servo_heartbeat.system.clock import now
 _DAY = timedelta(hours=24)
 _MAX_JOB_DURATION = timedelta(hours=6)  # A run may spend for this long after its claim.
 _MAX_REQUESTS = 100
+_MAX_RUNS_SHOWN = 10
 
 
 class UnsavedSpend(Struct, frozen=True):
@@ -75,6 +83,26 @@ def find_hidden_attempts(
         keys = (attempt_key(run_id, attempt) for attempt in range(1, latest_attempt))
         if at > now() - _DAY:
             yield from (UnsavedSpend((key,), run_id, at, None) for key in keys if key not in known)
+
+
+def waiver_id(run_id: str) -> str:
+    """Return the id that a person skips to waive all that is charged for a run."""
+    return digest(NoticeCode.CHARGED_IN_FULL, run_id)
+
+
+def describe_charges(charges: Sequence[LedgerEntry]) -> str:
+    """Return a warning with the total of these charges, which must not be empty, and how to waive them."""
+    total = sum((charge.usd for charge in charges), Decimal(0))
+    runs = list(dict.fromkeys(charge.run_id for charge in charges))
+    subject = f"Run {runs[0]}" if len(runs) == 1 else f"Runs {first_few(runs, _MAX_RUNS_SHOWN)}"
+    times = f", in {len(charges)} attempts" if len(charges) > len(runs) else ""
+    until = max(charge.at for charge in charges) + _DAY
+    waivers = ",".join(map(waiver_id, runs[:_MAX_RUNS_SHOWN]))
+    return (
+        f"{subject} may have spent money without saving a ledger{times}, so {total:.2f} USD counts toward "
+        f"the daily ceiling, at most until {until:%F %R} UTC. If your provider billed no such amount, "
+        f"waive it with a run that has `skip: {waivers}`."
+    )
 
 
 def _spend_of(artifact: Artifact, run: Run, index: ArtifactIndex) -> UnsavedSpend | None:

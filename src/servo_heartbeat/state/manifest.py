@@ -10,6 +10,7 @@ from msgspec import Struct, field
 
 from servo_heartbeat.findings import digest
 
+DEFAULT_ARTIFACT_NAME = "servo-triage"
 MANIFEST_FILE = "memory.json"
 CLAIM_FILE = "claim.json"
 # The composite action cannot tell why an upload failed, and tries this many names. So any of them may be the

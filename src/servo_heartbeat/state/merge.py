@@ -53,7 +53,7 @@ def restore_merged(states: Sequence[SavedState], folder: TriageFolder) -> StateM
 
 
 def merge_findings(ours: Finding, theirs: Finding) -> Finding:
-    """Return one record with the better attempt of the two, the attempts used, and a person's last word."""
+    """Return one record with the better attempt of the two, the attempts used, and the later decision."""
     kept, other = (theirs, ours) if _has_better_history(theirs, ours) else (ours, theirs)
     merged = kept
     if _attempted_at(other) > (kept.decided_at or "") and _attempted_at(other) != _attempted_at(kept):
@@ -94,10 +94,7 @@ def _has_better_history(one: Finding, other: Finding) -> bool:
         return (one.resolved_at or one.last_seen_at) > (other.resolved_at or other.last_seen_at)
     if one.evidence_digest == other.evidence_digest and _is_proven(one) != _is_proven(other):
         proven, unproven = (one, other) if _is_proven(one) else (other, one)
-        was_reopened = unproven.status is not Status.SKIPPED and (unproven.decided_at or "") > _last_event(
-            proven
-        )
-        if not was_reopened:
+        if _reopened_at(unproven) <= _last_event(proven):
             return proven is one
     return _last_event(one) > _last_event(other)
 
@@ -110,10 +107,13 @@ def _attempted_at(finding: Finding) -> str:
     return (finding.outcome and finding.outcome.dispatched_at) or ""
 
 
+def _reopened_at(finding: Finding) -> str:
+    return "" if finding.status is Status.SKIPPED else finding.decided_at or ""
+
+
 def _last_event(finding: Finding) -> str:
     """Return when it was last attempted or reopened. A skip changes only the status, so it does not count."""
-    reopened_at = finding.decided_at if finding.status is not Status.SKIPPED else None
-    return max(_attempted_at(finding), reopened_at or "")
+    return max(_attempted_at(finding), _reopened_at(finding))
 
 
 def _merge_inbox(inbox: Inbox, state: SavedState) -> None:

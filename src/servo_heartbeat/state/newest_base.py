@@ -89,6 +89,7 @@ def _is_behind(
         return False
     if is_rerun or tip == newest:
         return True
+    # A clone with all of its history lacks both commits only if both came after it.
     is_complete = git.text("rev-parse", "--is-shallow-repository") == "false"
     return bool(tip and is_complete and not git.commit_of(tip) and not git.commit_of(newest))
 

@@ -1,7 +1,7 @@
 """Where the state lives between beats: on disk, or in a workflow artifact."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from servo_heartbeat.budget.ledger import Ledger
 from servo_heartbeat.config.environment import CompositeStage, Environment, GitHubAccess, Runner
 from servo_heartbeat.findings import (
-    Finding,
     Observation,
     SourceKind,
     SourceResult,
@@ -24,12 +23,17 @@ from servo_heartbeat.findings import (
 )
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.errors import GitHubError
-from servo_heartbeat.inbox.folder import TriageFolder, attempt_name, patch_name, trace_name, transcript_name
+from servo_heartbeat.inbox.folder import TriageFolder
 from servo_heartbeat.inbox.store import INBOX_LOSS_ID, Inbox
 from servo_heartbeat.notices import Notice, NoticeCode, Notices
 from servo_heartbeat.state.artifact import ArtifactError
-from servo_heartbeat.state.charges import describe_charges, waiver_id
-from servo_heartbeat.state.claims import ClaimSearch, find_claims, find_hidden_attempts
+from servo_heartbeat.state.claims import (
+    ClaimSearch,
+    describe_charges,
+    find_claims,
+    find_hidden_attempts,
+    waiver_id,
+)
 from servo_heartbeat.state.index import ArtifactIndex
 from servo_heartbeat.state.manifest import (
     MANIFEST_FILE,
@@ -49,8 +53,6 @@ from servo_heartbeat.system.clock import now
 log = logging.getLogger(__name__)
 
 _DAY = timedelta(hours=24)
-_MAX_TRANSCRIPTS = 20
-_MAX_UNPROVEN_PATCHES = 100
 
 
 class ClaimPending(Exception):
@@ -349,34 +351,6 @@ class ArtifactStore(StateStore):
 
     def _is_alert_skipped(self, loss: StateLoss) -> bool:
         return self._inbox.findings[_loss_alert(loss).finding_id].status is Status.SKIPPED
-
-
-def prune(folder: TriageFolder, findings: Iterable[Finding]) -> None:
-    """Delete the files of old and resolved attempts. A proven patch stays until its findings are resolved.
-
-    The deleted files are still in the artifact of the run that made them.
-    """
-    for rank, (saved_as, statuses) in enumerate(_statuses_by_attempt(findings).items()):
-        is_resolved = statuses == {Status.RESOLVED}
-        if is_resolved or rank >= _MAX_TRANSCRIPTS:
-            folder.remove(transcript_name(saved_as))
-            folder.remove(trace_name(saved_as))
-        if is_resolved or (rank >= _MAX_UNPROVEN_PATCHES and Status.PASSED not in statuses):
-            folder.remove(patch_name(saved_as))
-            folder.remove(attempt_name(saved_as))
-
-
-def _statuses_by_attempt(findings: Iterable[Finding]) -> dict[str, set[Status]]:
-    """Map the id under which each attempt is saved to the statuses of its findings, newest first."""
-    dated = (
-        (outcome.dispatched_at or "", outcome.lead or finding.finding_id, finding.status)
-        for finding in findings
-        if (outcome := finding.outcome)
-    )
-    attempts: dict[str, set[Status]] = {}
-    for _, saved_as, status in sorted(dated, reverse=True):
-        attempts.setdefault(saved_as, set()).add(status)
-    return attempts
 
 
 def _describe_origin(states: list[SavedState], loss: StateLoss | None) -> str:

@@ -10,8 +10,9 @@ import pytest
 from msgspec.structs import replace
 
 from servo_heartbeat.config.environment import Runner
-from servo_heartbeat.state import artifact
-from servo_heartbeat.state.artifact import ArtifactError, ArtifactNameTaken, files_to_save, upload_artifact
+from servo_heartbeat.state import artifact_service
+from servo_heartbeat.state.artifact import ArtifactError, files_to_save
+from servo_heartbeat.state.artifact_service import ArtifactNameTaken, upload_artifact
 from tests.standins.artifacts import SIGNATURE, ArtifactsStandIn, runtime_token
 
 STEPS = ["CreateArtifact", "block", "blocklist", "FinalizeArtifact"]
@@ -27,7 +28,7 @@ def server():
 def waits(monkeypatch):
     """The seconds that the upload would have slept."""
     waits = []
-    monkeypatch.setattr(artifact, "time", SimpleNamespace(sleep=waits.append))
+    monkeypatch.setattr(artifact_service, "time", SimpleNamespace(sleep=waits.append))
     return waits
 
 
@@ -149,7 +150,7 @@ def test_a_persistent_fault_is_reported_with_its_cause(server, folder, step, ans
 
 
 def test_a_silent_server_times_out_without_showing_the_signed_url(server, folder, monkeypatch):
-    monkeypatch.setattr(artifact, "_TIMEOUT_SECONDS", 0.2)
+    monkeypatch.setattr(artifact_service, "_TIMEOUT_SECONDS", 0.2)
     server.faults = {"block": [server.HANG] * 5}
 
     with pytest.raises(ArtifactError, match="did not answer") as failure:
@@ -159,7 +160,7 @@ def test_a_silent_server_times_out_without_showing_the_signed_url(server, folder
 
 
 def test_an_upload_has_a_time_limit_over_all_of_its_requests(server, folder, monkeypatch):
-    monkeypatch.setattr(artifact, "_MAX_UPLOAD_SECONDS", 0.1)
+    monkeypatch.setattr(artifact_service, "_MAX_UPLOAD_SECONDS", 0.1)
     server.faults = {"block": [server.HANG]}
 
     with pytest.raises(ArtifactError, match="took over"):
