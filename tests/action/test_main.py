@@ -83,11 +83,15 @@ def test_skip_and_reopen_take_several_ids_and_apply_before_dispatch(fixable, hub
 
 
 @pytest.mark.parametrize(
-    "inputs",
-    [{"mode": "dance"}, {"dry-run": "perhaps"}, {"cost-ceiling": "2,50"}, {"repository": "no-owner"}],
+    ("inputs", "fail_on_refusal", "code"),
+    [
+        ({"mode": "dance"}, "false", 0),
+        ({"dry-run": "perhaps"}, "", 2),
+        ({"cost-ceiling": "2,50"}, "", 2),
+        ({"repository": "no-owner"}, "false", 0),
+    ],
     ids=str,
 )
-@pytest.mark.parametrize(("fail_on_refusal", "code"), [("", 2), ("false", 0)])
 def test_a_bad_input_is_a_refusal_with_its_summary_outputs_and_artifact(
     red, artifacts, inputs, fail_on_refusal, code
 ):

@@ -14,6 +14,7 @@ from servo_heartbeat.system.clock import now
 from servo_heartbeat.system.json_output import to_json
 from servo_heartbeat.system.secrets import Secrets
 from tests.standins.github.fleet import FleetStandIn
+from tests.standins.github.routes import Answer
 from tests.support.fleet import report_json
 
 WORKFLOW = {"GITHUB_WORKFLOW_REF": "example-org/fleet/.github/workflows/fleet.yml@refs/heads/main"}
@@ -156,8 +157,8 @@ def test_a_low_ceiling_names_the_unfunded_and_underfunded_repositories(hub):
 def test_a_full_matrix_has_all_its_ci_read_and_the_rest_wait(hub):
     names = [f"acme/r{number:03}" for number in range(300)]
     record = {"default_branch": "main", "private": True}
-    for name in names:
-        hub.fail(f"^/repos/{name}$", 200, body=record | {"full_name": name})
+    answers = {f"/repos/{name}": Answer(200, record | {"full_name": name}) for name in names}
+    hub.before = lambda request: answers.get(request.path)
     hub.fail("/actions/runs", 200, body={"total_count": 0, "workflow_runs": []})
     hub.private = True
 

@@ -50,7 +50,9 @@ def test_an_issue_is_merged_after_a_review_red_ci_and_a_second_proof(workflows, 
         return done
 
     with ProviderStandIn([]) as provider:
-        assert beat().outputs["passed"] == "1"
+        first = beat()
+        assert (first.outputs["passed"], "Published " in first.run.summary) == ("1", True)
+        assert first.run.artifacts.keys() == {"servo-triage", "servo-triage.claim"}
         [pull] = hub.pulls
         hub.review(pull, "Say why in a comment.")
         head = remote.tip(pull.head)

@@ -1,6 +1,7 @@
 """The Docker action, the composite and the reusable workflow under act."""
 
 import json
+import re
 
 import pytest
 
@@ -12,13 +13,18 @@ from tests.support.project import FIX
 pytestmark = pytest.mark.e2e
 
 
-# With the beats of test_state.py and tests/image, each way meets both events with both exit codes.
-@pytest.mark.parametrize("event", ["schedule", "workflow_dispatch"])
+# With the beats of this folder and of tests/image, each way meets both events with both exit codes.
 @pytest.mark.parametrize("way", [REUSABLE])
-def test_a_beat_proves_a_fix_and_hands_its_outputs_to_the_caller(workflows, hub, red, way, event):
+def test_a_beat_proves_a_fix_with_the_callers_toolchain_and_hands_back_its_outputs(
+    workflows, hub, red, tmp_path, way
+):
+    tools = tmp_path / "toolchain/bin"
+    prepare = f'mkdir -p {tools}\nln -s "$(type -P python3)" {tools}/snake\necho {tools} >>"$GITHUB_PATH"'
+    red.write({"oracle.sh": "#!/bin/sh\nsnake -m unittest\n"})
+    inputs = {"prepare": prepare, "node-version": "22", "go-version": "1.25", "retention-days": "3"}
     hub.add_run("CI", "failure", sha=red.with_agent(FIX).commit())
 
-    beat = workflows.run(red, workflow(way, {"retention-days": "3"}), event=event)
+    beat = workflows.run(red, workflow(way, inputs), event="workflow_dispatch")
 
     assert beat.run.exit_code == 0
     assert beat.outputs.pop("artifact-id").isdigit()
@@ -37,6 +43,7 @@ def test_a_beat_proves_a_fix_and_hands_its_outputs_to_the_caller(workflows, hub,
     artifact = beat.run.artifacts["servo-triage"]
     assert {".gitignore", "inbox.jsonl", f"patches/{attempt['finding_id']}.patch"} <= artifact.keys()
     assert "uploaded servo-triage for 3 days" in beat.run.log
+    assert re.findall("^asked for (.*)", beat.run.log, re.MULTILINE) == ["3.13", "22", "1.25"]
 
 
 @pytest.mark.parametrize(
@@ -75,23 +82,6 @@ def test_the_form_reaches_the_beat_and_no_artifact_server_is_only_a_warning(work
     assert [beat.outputs[name] for name in ("open-actionable", "dispatched", "artifact-id")] == ["1", "0", ""]
     assert "0.37" in beat.run.summary
     assert "::warning::The artifact was not saved" in beat.run.log
-
-
-@pytest.mark.parametrize("way", [REUSABLE])
-def test_the_oracle_has_the_toolchain_that_the_caller_prepared(workflows, hub, red, tmp_path, way):
-    tools = tmp_path / "toolchain/bin"
-    prepare = f'mkdir -p {tools}\nln -s "$(type -P python3)" {tools}/snake\necho {tools} >>"$GITHUB_PATH"'
-    red.write({"oracle.sh": "#!/bin/sh\nsnake -m unittest\n"})
-    hub.add_run("CI", "failure", sha=red.with_agent(FIX).commit())
-
-    beat = workflows.run(red, workflow(way, {"prepare": prepare, "node-version": "22", "go-version": "1.25"}))
-
-    assert beat.outputs["passed"] == "1"
-    assert [line for line in beat.run.log.splitlines() if line.startswith("asked for")] == [
-        "asked for 3.13",
-        "asked for 22",
-        "asked for 1.25",
-    ]
 
 
 @pytest.mark.parametrize("way", [COMPOSITE])

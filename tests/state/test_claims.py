@@ -113,7 +113,7 @@ def test_a_matrix_of_composite_jobs_that_race_for_names_saves_each_target(runs, 
     assert (names[:2], len(set(names) - {None})) == ([STATE, f"{STATE}.2"], 4)
     assert [step.outputs["passed"] for step in steps] == ["1"] * 4
 
-    for target in reversed(targets):
+    for target in ("d", "a"):  # one with a name of its own, and one with the shared name
         hub.requests.clear()
         with runs.job() as job:
             step = job.composite({"target": target, "daily-ceiling": "1"})
@@ -158,7 +158,7 @@ def test_five_reruns_show_their_true_total_and_can_be_waived(runs, last_rerun_sa
 def test_a_rerun_of_another_workflow_that_shares_the_state_is_charged(runs):
     runs.origin.write({".github/workflows/other.yml": RUNS_HEARTBEAT}).commit()
     runs.beat({"mode": "discover"}, workflow="Other")
-    runs.beat(workflow="Other")
+    runs.beat({"mode": "discover"}, workflow="Other")
     runs.beat({"agent": "none"}, rerun=runs.last.run, saves=lambda _: False)
 
     runs.beat({"agent": "none"})

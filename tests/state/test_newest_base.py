@@ -4,22 +4,34 @@ import shutil
 
 import pytest
 
-from tests.support.project import BROKEN, FIX, FIXED, Project
+from tests.standins.github.server import GitHubStandIn
+from tests.support.project import BROKEN, CALCULATOR, FIX, FIXED, Project
 
 pytestmark = pytest.mark.integration
 
 RERUN = {"GITHUB_ACTIONS": "true", "GITHUB_RUN_ATTEMPT": "2"}
 
 
-@pytest.fixture
-def remote(green, hub):
+@pytest.fixture(scope="module")
+def after_a_beat(tmp_path_factory):
     """The branch `old` is green. `main` is red, and the state has a proven patch for it."""
-    green.with_agent(FIX).commit()
-    green.git("branch", "old")
-    green.write({"calc.py": BROKEN}).commit()
-    remote = hub.host(green)
-    assert green.run("run", env=hub.environment()).attempt["status"] == "passed"
-    return remote
+    project = Project(tmp_path_factory.mktemp("beat") / "project", CALCULATOR | {"calc.py": FIXED})
+    project.with_agent(FIX).commit()
+    project.git("branch", "old")
+    project.write({"calc.py": BROKEN}).commit()
+    with GitHubStandIn() as hub:
+        assert project.run("run", env=hub.environment()).attempt["status"] == "passed"
+    return project.path
+
+
+@pytest.fixture
+def project(after_a_beat, tmp_path):
+    return Project(shutil.copytree(after_a_beat, tmp_path / "project", symlinks=True))
+
+
+@pytest.fixture
+def remote(project, hub):
+    return hub.host(project)
 
 
 def fresh_runner(project, branch, *options):
@@ -42,23 +54,23 @@ def state_of(project):
     ("options", "variables", "has_moved_on"),
     [(["--depth=1"], RERUN, True), (["--depth=1"], {}, False), ([], {}, True)],
 )
-def test_an_older_run_changes_and_publishes_nothing(green, hub, remote, options, variables, has_moved_on):
-    green.run("publish", env=hub.environment())
+def test_an_older_run_changes_and_publishes_nothing(project, hub, remote, options, variables, has_moved_on):
+    project.run("publish", env=hub.environment())
     if has_moved_on:
-        green.commit()
+        project.commit()
         remote.receive()
-    clone, writes = fresh_runner(green, "old", *options), len(hub.writes)
+    clone, writes = fresh_runner(project, "old", *options), len(hub.writes)
 
     done = clone.run("run", env=hub.environment() | variables)
     published = clone.run("publish", env=hub.environment())
 
-    assert (done.code, list(done.notices), state_of(clone)) == (0, ["base_behind"], state_of(green))
+    assert (done.code, list(done.notices), state_of(clone)) == (0, ["base_behind"], state_of(project))
     assert (list(published.notices), len(hub.writes)) == (["nothing_to_publish"], writes)
     assert "This beat changed nothing" in (clone.triage / "report.md").read_text()
 
 
-def test_the_report_of_an_earlier_release_gives_the_base_and_it_is_kept(green, hub, remote):
-    clone = fresh_runner(green, "old")
+def test_the_report_of_an_earlier_release_gives_the_base_and_it_is_kept(project, hub, remote):
+    clone = fresh_runner(project, "old")
     (clone.triage / "base.json").unlink()
 
     beats = [clone.run("run", env=hub.environment() | RERUN) for _ in range(2)]
@@ -68,12 +80,12 @@ def test_the_report_of_an_earlier_release_gives_the_base_and_it_is_kept(green, h
 
 @pytest.mark.parametrize("is_forced_back", [False, True])
 def test_a_beat_on_the_tip_goes_on_although_its_clone_lacks_the_states_base(
-    green, hub, remote, is_forced_back
+    project, hub, remote, is_forced_back
 ):
-    green.write({"calc.py": FIXED}).commit()
+    project.write({"calc.py": FIXED}).commit()
     branch = "old" if is_forced_back else "main"
     remote.receive(f"+{branch}:main")
-    clone = fresh_runner(green, branch, "--depth=1")
+    clone = fresh_runner(project, branch, "--depth=1")
 
     done = clone.run("run", env=hub.environment() | RERUN)
 

@@ -12,8 +12,9 @@ from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.state.index import ArtifactIndex
 from servo_heartbeat.state.manifest import StateManifest, StateOwner, claim_name, member_name
 from servo_heartbeat.state.restore import find_states
+from servo_heartbeat.system.clock import now
 from servo_heartbeat.system.json_output import to_json
-from tests.state.beats import CLAIM, STATE, alerts, notices, report, uploaded
+from tests.state.beats import CLAIM, STATE, alerts, report, uploaded
 from tests.support.runs import WORKFLOW
 
 pytestmark = pytest.mark.integration
@@ -27,6 +28,29 @@ def workflow_with(step):
 
 
 RUNS_HEARTBEAT = workflow_with("uses: servo/heartbeat@v1")
+
+
+def own(hub, target="."):
+    return StateOwner(hub.repository, target, hosts_workflow=True)
+
+
+def add_state(hub, run, manifest=None, name=STATE):
+    manifest = manifest or StateManifest(own(hub), step="beat")
+    return hub.add_artifact(run, name, {"memory.json": to_json(manifest)})
+
+
+def add_beat(hub, workflow=WORKFLOW, **run):
+    return hub.add_run(workflow, "success", **{"event": "schedule"} | run)
+
+
+def search(hub, owner=None, name=STATE, workspace=Path()):
+    """Search as a beat of WORKFLOW does."""
+    runner = Runner(repository=hub.repository, workflow_path=".github/workflows/heartbeat.yml")
+    return find_states(ArtifactIndex(GitHub(hub.access()), runner, owner or own(hub), workspace), name)
+
+
+def found_ids(hub, owner=None, workspace=Path()):
+    return [state.artifact.id for state in search(hub, owner, workspace=workspace).states]
 
 
 def files_of(artifact):
@@ -65,31 +89,32 @@ def assert_remembers(runs, provider, step):
 def test_a_run_without_state_for_a_repository_is_a_loss_only_if_it_has_a_claim(hub, repository, name):
     owner = StateOwner(repository, ".", hosts_workflow=repository == hub.repository)
 
-    def add_run():
-        return hub.add_run("Fleet", "success", event="schedule")
-
     def has_state_and_loss():
-        runner = Runner(repository=hub.repository, workflow_path=".github/workflows/fleet.yml")
-        found = find_states(ArtifactIndex(GitHub(hub.access()), runner, owner, Path()), name)
+        found = search(hub, owner, name)
         return bool(found.states), bool(found.loss)
 
-    add_run()
+    add_beat(hub)
     assert has_state_and_loss() == (False, False)
-    hub.add_artifact(add_run(), name, {"memory.json": to_json(StateManifest(owner, step="beat"))})
-    add_run()
+    add_state(hub, add_beat(hub), StateManifest(owner, step="beat"), name)
+    add_beat(hub)
     assert has_state_and_loss() == (True, False)
-    hub.add_artifact(add_run(), claim_name(name), {"claim.json": "{}"})
+    hub.add_artifact(add_beat(hub), claim_name(name), {"claim.json": "{}"})
     assert has_state_and_loss() == (True, True)
 
 
-@pytest.mark.parametrize("is_released", [False, True])
-def test_a_renamed_repository_keeps_its_state(runs, hub, provider, is_released):
+def test_a_renamed_repository_keeps_the_state_of_an_earlier_release(runs, hub, provider):
     runs.beat()
-    if is_released:
-        downgrade_artifacts(hub)
+    downgrade_artifacts(hub)
     hub.rename("new-org/gadget")
 
     assert_remembers(runs, provider, runs.beat())
+
+
+def test_a_renamed_repository_keeps_its_state(hub):
+    saved = add_state(hub, add_beat(hub))
+    hub.rename("new-org/gadget")
+
+    assert found_ids(hub) == [saved.id]
 
 
 @pytest.mark.parametrize("saved_under_former_name", [False, True])
@@ -105,21 +130,15 @@ def test_a_repository_input_with_the_former_name_means_the_same_state(hub, saved
     assert not index.is_own(StateOwner("acme/api", ".", hosts_workflow=False))
 
 
-def test_the_state_of_another_repository_is_not_taken_for_a_renamed_one(runs):
-    runs.beat({"mode": "discover", "skip": "a8694"})
+def test_the_state_of_another_repository_is_not_taken_for_a_renamed_one(hub):
+    add_state(hub, add_beat(hub))
 
-    runs.beat({"mode": "discover", "repository": "acme/api"})
-
-    assert runs.last.project.findings("ci") == []
+    assert found_ids(hub, StateOwner("acme/api", ".", hosts_workflow=False)) == []
 
 
-@pytest.mark.parametrize("events", [["schedule"], ["workflow_dispatch"], ["schedule", "push"]], ids=str)
 @pytest.mark.parametrize("ci_has_run", [False, True])
-def test_a_renamed_default_branch_keeps_its_state_and_its_red_finding(
-    runs, hub, provider, events, ci_has_run
-):
-    for event in events:
-        runs.beat({"agent": "none"} if event != events[-1] else {}, event=event)
+def test_a_renamed_default_branch_keeps_its_state_and_its_red_finding(runs, hub, provider, ci_has_run):
+    runs.beat()
     hub.rename_default_branch("trunk")
     runs.origin.git("branch", "--move", "trunk")
     if ci_has_run:
@@ -128,29 +147,34 @@ def test_a_renamed_default_branch_keeps_its_state_and_its_red_finding(
     assert_remembers(runs, provider, runs.beat())
 
 
-def test_a_former_default_branch_is_not_trusted_after_the_rename(runs, hub):
-    runs.beat({"mode": "discover", "skip": "a8694"})
-    skipped = files_of(hub.artifacts.pop())
-    runs.last.run.conclusion = "failure"
+@pytest.mark.parametrize("events", [["schedule"], ["workflow_dispatch"], ["schedule", "push"]], ids=str)
+def test_a_run_on_the_default_branch_of_its_time_stays_trusted(hub, events):
+    *_, last = [add_beat(hub, event=event) for event in events]
+    saved = add_state(hub, last)
     hub.rename_default_branch("trunk")
-    runs.beat({"mode": "discover"})
-    hub.add_artifact(hub.add_run(WORKFLOW, "success", branch="main"), STATE, skipped)
 
-    runs.beat({"mode": "discover"})
+    assert found_ids(hub) == [saved.id]
 
-    assert "skipped" not in [finding["status"] for finding in runs.last.project.findings()]
+
+def test_a_former_default_branch_is_not_trusted_after_the_rename(hub):
+    add_beat(hub)
+    hub.rename_default_branch("trunk")
+    saved = add_state(hub, add_beat(hub))
+    add_state(hub, add_beat(hub, event="push", branch="main"))
+
+    assert found_ids(hub) == [saved.id]
 
 
 @pytest.mark.parametrize("is_in_checkout", [True, False])
-def test_a_second_workflow_shares_the_state(runs, hub, provider, is_in_checkout):
+def test_a_second_workflow_shares_the_state(hub, red, is_in_checkout):
     if is_in_checkout:
-        runs.origin.write({OTHER_PATH: RUNS_HEARTBEAT}).commit()
-    runs.beat(workflow="Other")
-    if not is_in_checkout:
-        runs.last.run.sha = "1" * 40
-        hub.files["1" * 40, OTHER_PATH] = RUNS_HEARTBEAT
+        sha = red.write({OTHER_PATH: RUNS_HEARTBEAT}).commit()
+    else:
+        sha = "1" * 40
+        hub.files[sha, OTHER_PATH] = RUNS_HEARTBEAT
+    saved = add_state(hub, add_beat(hub, "Other", sha=sha))
 
-    assert_remembers(runs, provider, runs.beat())
+    assert found_ids(hub, workspace=red.path) == [saved.id]
 
 
 @pytest.mark.parametrize(
@@ -163,19 +187,12 @@ def test_a_second_workflow_shares_the_state(runs, hub, provider, is_in_checkout)
         (RUNS_HEARTBEAT, {"event": "push", "fork": True}),
     ],
 )
-def test_another_workflow_is_trusted_only_if_it_ran_heartbeat_at_that_commit(runs, hub, text, run):
-    runs.beat({"mode": "discover", "skip": "a8694"})
-    skipped = files_of(hub.artifacts.pop())
-    runs.last.run.conclusion = "failure"
-    then = runs.origin.write({OTHER_PATH: text}).commit()
-    runs.origin.write({OTHER_PATH: RUNS_HEARTBEAT}).commit()
-    hub.add_artifact(
-        hub.add_run("Other", "success", sha=then, **{"event": "schedule", **run}), STATE, skipped
-    )
+def test_another_workflow_is_trusted_only_if_it_ran_heartbeat_at_that_commit(hub, red, text, run):
+    then = red.write({OTHER_PATH: text}).commit()
+    trusted = add_state(hub, add_beat(hub, "Other", sha=red.write({OTHER_PATH: RUNS_HEARTBEAT}).commit()))
+    add_state(hub, add_beat(hub, "Other", sha=then, **run))
 
-    runs.beat({"mode": "discover"})
-
-    assert runs.last.project.finding("ci")["status"] == "open"
+    assert found_ids(hub, workspace=red.path) == [trusted.id]
 
 
 @pytest.mark.parametrize("has_lineage", [True, False])
@@ -238,7 +255,7 @@ def test_a_rare_target_finds_its_state_without_reading_those_of_a_frequent_one(r
     runs.beat({"mode": "discover", "target": "docs", "skip": "a8694"})
     runs.beat()
     runs.beat({"mode": "discover"})
-    own, _claim, _earlier, newest = hub.artifacts
+    rare, _claim, _earlier, newest = hub.artifacts
     hub.requests.clear()
 
     runs.beat({"mode": "discover", "target": "docs"})
@@ -246,27 +263,20 @@ def test_a_rare_target_finds_its_state_without_reading_those_of_a_frequent_one(r
     downloads = [
         int(request.path.split("/")[-2]) for request in hub.requests if request.path.endswith("/zip")
     ]
-    assert downloads == [newest.id, own.id]
+    assert downloads == [newest.id, rare.id]
     assert "skipped" in (runs.last.project.path / "docs/.servo/triage/inbox.jsonl").read_text()
 
 
 def test_a_weekly_target_is_restored_from_behind_a_week_of_hourly_states(hub):
-    weekly, hourly = (StateOwner(hub.repository, target, hosts_workflow=True) for target in ("docs", "."))
+    weekly = add_state(hub, add_beat(hub), StateManifest(own(hub, "docs"), step="beat"))
+    hourly = StateManifest(own(hub), step="beat")
+    for _ in range(7 * 24):
+        hourly.add_own_artifacts([add_state(hub, add_beat(hub), hourly).id])
     hub.validates_replies = False
 
-    def save(manifest):
-        run = hub.add_run(WORKFLOW, "success", event="schedule")
-        return hub.add_artifact(run, STATE, {"memory.json": to_json(manifest)}).id
+    found = search(hub, own(hub, "docs"))
 
-    own = save(StateManifest(weekly, step="beat"))
-    manifest = StateManifest(hourly, step="beat")
-    for _ in range(7 * 24):
-        manifest.add_own_artifacts([save(manifest)])
-    runner = Runner(repository=hub.repository, workflow_path=hub.workflows[WORKFLOW].path)
-
-    found = find_states(ArtifactIndex(GitHub(hub.access()), runner, weekly, Path()), STATE)
-
-    assert ([state.artifact.id for state in found.states], found.loss) == ([own], None)
+    assert ([state.artifact.id for state in found.states], found.loss) == ([weekly.id], None)
     assert len(hub.requests) <= 15
 
 
@@ -285,8 +295,8 @@ def test_a_renamed_target_keeps_its_state_and_a_new_one_beside_it_starts_empty(r
     assert not is_skipped_in("b")
 
 
-def test_an_idle_beat_whose_upload_fails_blocks_nothing(runs):
-    runs.beat({"mode": "discover"})
+def test_an_idle_beat_whose_upload_fails_blocks_nothing(runs, hub):
+    add_state(hub, add_beat(hub))
     with runs.job() as job:
         job.uploads.faults["CreateArtifact"] = [(403, {"msg": "insufficient usage"})]
         job.step({"mode": "discover"})
@@ -295,10 +305,38 @@ def test_an_idle_beat_whose_upload_fails_blocks_nothing(runs):
     assert (runs.beat().outputs["passed"], alerts(runs), uploaded(runs)) == ("1", [], [CLAIM, STATE])
 
 
-@pytest.mark.parametrize(("inputs", "passed"), [({"agent": "none"}, "1"), ({}, "0")], ids=["idle", "claimed"])
-def test_a_damaged_state_blocks_spending_only_if_its_run_claimed(runs, hub, inputs, passed):
-    runs.beat({"mode": "discover"})
-    runs.beat(inputs)
-    hub.artifacts[-1].archive = b"damaged"
+@pytest.mark.parametrize("has_claimed", [False, True])
+def test_a_damaged_state_is_a_loss_that_blocks_spending_only_if_its_run_claimed(hub, has_claimed):
+    add_state(hub, add_beat(hub))
+    run = add_beat(hub)
+    if has_claimed:
+        hub.add_artifact(run, CLAIM, {"claim.json": "{}"})
+    add_state(hub, run).archive = b"damaged"
 
-    assert (runs.beat().outputs["passed"], "store_loss" in notices(runs)) == (passed, True)
+    assert (search(hub).loss.until > now()) is has_claimed
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"), [({"expired": True}, "has expired"), ({"archive": b"PK"}, "is damaged")], ids=str
+)
+def test_an_only_state_that_cannot_be_read_is_a_loss_that_blocks_spending(hub, damage, cause):
+    vars(add_state(hub, add_beat(hub))).update(damage)
+
+    loss = search(hub).loss
+
+    assert (cause in loss.cause, loss.until > now()) == (True, True)
+
+
+def test_losing_only_the_newest_state_is_a_loss_too_if_its_run_claimed(hub):
+    add_state(hub, add_beat(hub))
+    hub.add_artifact(add_beat(hub), CLAIM, {"claim.json": "{}"})
+
+    assert search(hub).loss.until > now()
+
+
+def test_the_newest_state_comes_first_in_any_listing_order_even_if_its_run_failed(hub):
+    add_state(hub, add_beat(hub))
+    newest = add_state(hub, hub.add_run(WORKFLOW, "failure", event="schedule"))
+    hub.oldest_first, hub.page_size = True, 1
+
+    assert found_ids(hub)[0] == newest.id

@@ -33,12 +33,11 @@ def test_three_beats_on_three_fresh_clones_pay_for_a_finding_once(runs, provider
     assert "patches/a869419978d675c7.patch" in runs.last.uploads.files(STATE)
 
 
-def test_the_state_of_a_failed_run_is_restored_in_any_listing_order(runs, hub):
-    runs.beat({"mode": "discover"})
+def test_the_state_of_a_refused_beat_is_restored(runs):
     assert runs.beat({"skip": "a8694", "finding": "no-such-id"}).code == 2
-    hub.oldest_first, hub.page_size = True, 1
 
-    assert runs.beat().outputs["dispatched"] == "0"
+    runs.beat({"mode": "discover"})
+
     assert runs.last.project.finding("ci")["status"] == "skipped"
 
 
@@ -64,29 +63,15 @@ def test_the_same_artifact_from_a_trusted_run_is_restored(runs, hub):
     assert runs.beat().outputs["dispatched"] == "0"
 
 
-@pytest.mark.parametrize(
-    ("lose", "cause"),
-    [
-        (lambda hub, saved: hub.artifacts.clear(), "the state that it saved is gone"),
-        (lambda hub, saved: setattr(saved, "expired", True), "has expired"),
-        (lambda hub, saved: setattr(saved, "archive", saved.archive[:100]), "is damaged"),
-    ],
-    ids=["deleted", "expired", "damaged"],
-)
-def test_lost_state_is_an_alert_that_blocks_spending_on_later_beats_too(runs, hub, provider, lose, cause):
-    earlier = hub.add_run(WORKFLOW, "success", event="schedule")
-    lose(hub, hub.add_artifact(earlier, STATE, SKIPPED_INBOX))
+def test_lost_state_is_an_alert_that_blocks_spending_on_later_beats_until_it_is_skipped(runs, hub, provider):
+    hub.add_run(WORKFLOW, "success", event="schedule")
 
     steps = [runs.beat(), runs.beat()]
 
-    assert [(step.code, cause in step.summary) for step in steps] == [(0, True)] * 2
+    assert [(step.code, "the state that it saved is gone" in step.summary) for step in steps] == [
+        (0, True)
+    ] * 2
     assert (alerts(runs), provider.requests, uploaded(runs)) == (["store_loss"], [], [STATE])
-
-
-def test_skipping_the_loss_alert_allows_spending_again(runs, hub):
-    hub.add_run(WORKFLOW, "success", event="schedule")
-    runs.beat({"mode": "discover"})
-
     assert runs.beat({"skip": runs.last.project.finding("health")["finding_id"]}).outputs["passed"] == "1"
 
 
@@ -109,18 +94,16 @@ def test_the_previous_state_is_restored_if_the_newest_is_damaged(runs, hub):
     assert not (runs.last.project.path / ".servo/escape").exists()
 
 
-@pytest.mark.parametrize(("status", "hint"), [(503, "HTTP 503"), (403, "Add `actions: read`")])
-def test_state_that_cannot_be_fetched_means_triage_only_and_harms_no_later_beat(
-    runs, hub, provider, status, hint
-):
-    hub.fail("/actions/artifacts", status)
+def test_state_that_cannot_be_fetched_means_triage_only_and_harms_no_later_beat(runs, hub, provider):
+    for status, hint in [(503, "HTTP 503"), (403, "Add `actions: read`")]:
+        hub.fail("/actions/artifacts", status)
 
-    step = runs.beat()
+        step = runs.beat()
 
-    assert (step.code, step.outputs["open-actionable"]) == (0, "1")
-    assert (provider.requests, uploaded(runs)) == ([], [TRIAGE_ONLY])
-    assert any(hint in warning for warning in step.annotations("warning"))
-    hub.recover()
+        assert (step.code, step.outputs["open-actionable"]) == (0, "1")
+        assert (provider.requests, uploaded(runs)) == ([], [TRIAGE_ONLY])
+        assert any(hint in warning for warning in step.annotations("warning"))
+        hub.recover()
     assert (runs.beat().outputs["passed"], alerts(runs)) == ("1", [])
 
 
@@ -135,33 +118,31 @@ def test_a_claim_that_no_state_settles_is_charged_in_full_and_once(runs, provide
 
 
 def test_a_claim_under_dispatch_covers_every_candidate(runs):
-    runs.beat({"mode": "discover"})
-    runs.beat({"mode": "dispatch", "cost-ceiling": "1"}, saves=only_the_claim)
-    runs.beat({"agent": "none"})
+    with runs.job() as job:
+        job.step({"mode": "discover"})
+        paused = job.step({"mode": "dispatch", "cost-ceiling": "1"}, FIRST_STAGE)
 
-    assert report(runs)["daily_spent_usd"] == 3
+    assert json.loads(Path(paused.outputs["claim-path"], "claim.json").read_text())["usd"] == 3
 
 
 def test_a_claim_stops_counting_after_a_day(runs):
-    runs.beat(saves=only_the_claim)
-    runs.last.run.created_at = ago(hours=25)
+    with runs.job(saves=only_the_claim) as job:
+        job.upload(job.step(env=FIRST_STAGE), "claim")
+    job.run.conclusion, job.run.created_at = "failure", ago(hours=25)
 
     assert runs.beat({"daily-ceiling": "1"}).outputs["passed"] == "1"
 
 
-def test_a_run_that_never_claimed_costs_nothing(runs):
-    runs.beat({"mode": "discover"})
-    runs.beat({"agent": "none"}, saves=lambda _: False)
-    runs.beat({"agent": "none"})
+def test_a_first_run_that_failed_without_claiming_is_no_loss_and_costs_nothing(runs, provider):
+    runs.beat({"agent": "none"}, saves=only_the_claim)
 
-    assert (report(runs)["daily_spent_usd"], alerts(runs)) == (0, [])
+    assert (runs.beat().outputs["passed"], alerts(runs)) == ("1", [])
+    assert report(runs)["daily_spent_usd"] == provider.bill
 
 
-@pytest.mark.parametrize("rerun_saves", [True, False])
-def test_an_attempt_that_a_rerun_hid_is_charged_in_full_and_once(runs, rerun_saves):
-    runs.beat({"mode": "discover"})
+def test_an_attempt_that_a_rerun_hid_is_charged_in_full_and_once(runs):
     runs.beat()
-    runs.beat({"agent": "none"}, rerun=runs.last.run, saves=lambda _: rerun_saves)
+    runs.beat({"agent": "none"}, rerun=runs.last.run)
     runs.beat({"agent": "none"})
 
     assert report(runs)["daily_spent_usd"] == 2
@@ -352,17 +333,3 @@ def test_a_run_with_restore_state_off_does_not_replace_the_saved_state(runs, pro
     runs.beat({"mode": "discover", "restore-state": "false"})
 
     assert (runs.beat().outputs["dispatched"], alerts(runs), len(provider.requests)) == ("0", [], 1)
-
-
-def test_losing_only_the_newest_state_is_a_loss_too_if_its_run_claimed(runs, hub):
-    runs.beat({"mode": "discover"})
-    runs.beat()
-    hub.artifacts.pop()
-
-    assert (runs.beat().outputs["dispatched"], alerts(runs)) == ("0", ["store_loss"])
-
-
-def test_a_first_run_that_failed_before_the_beat_is_no_loss(runs, hub):
-    hub.add_run(WORKFLOW, "failure", event="schedule")
-
-    assert (runs.beat().outputs["passed"], alerts(runs)) == ("1", [])

@@ -19,11 +19,15 @@ def description():
 def find_operation(method, path):
     """The operation's id and the path's parameters, or None."""
     for name, operation in description()["operations"].items():
-        pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", operation["path"].replace(".", r"\."))
-        pattern = pattern.replace("<path>[^/]", "<path>.")
-        if method == operation["method"] and (match := re.fullmatch(pattern, path)):
+        if method == operation["method"] and (match := _path_pattern(operation["path"]).fullmatch(path)):
             return name, match.groupdict()
     return None
+
+
+@cache
+def _path_pattern(template):
+    pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", template.replace(".", r"\."))
+    return re.compile(pattern.replace("<path>[^/]", "<path>."))
 
 
 def request_faults(name, parameters):
