@@ -4,15 +4,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from servo_heartbeat.proof.rescan import rescan
+from servo_heartbeat.proof.rescan import broken_files, rescan
 from servo_heartbeat.report import Ending
-from servo_heartbeat.system.git import Blob, Change, FileMode
+from servo_heartbeat.system.git import Change
 from servo_heartbeat.watchers.watcher import load_watchers
 from servo_heartbeat.workspace.changes import Snapshot
+from tests.proof.rules.samples import blob
 from tests.support.watching import RUFF, SCANNER, Watched
-
-pytestmark = pytest.mark.integration
-
 
 CODE = "import os\nimport sys\nimport re  # noqa: F401\n\nx = None == 1\n"
 FIXED = CODE.replace("import os\n", "")
@@ -30,9 +28,6 @@ class ScannedProject:
 
     def rescan(self, files):
         """Scan with these texts, by path. None deletes a file."""
-
-        def blob(text):
-            return None if text is None else Blob(FileMode.FILE, text.encode())
 
         def old(path):
             return (self.project.path / path).read_text() if (self.project.path / path).exists() else None
@@ -67,12 +62,14 @@ def command(tmp_path_factory):
         yield project
 
 
+@pytest.mark.integration
 def test_only_the_findings_that_are_gone_are_fixed(ruff):
     rescanned = ruff.rescan({"a.py": FIXED, "uses.py": "import os\n\nSEP = os.sep\n"})
     assert rescanned.failure is None
     assert rescanned.fixed == {finding.finding_id for finding in ruff.findings if "`os`" in finding.title}
 
 
+@pytest.mark.integration
 def test_the_free_fixer_fixes_only_its_rule_and_is_proven(ruff):
     with ruff.workspaces.open() as workspace:
         start = Snapshot(workspace.checkout, ruff.workspaces.patch_store)
@@ -85,6 +82,7 @@ def test_the_free_fixer_fixes_only_its_rule_and_is_proven(ruff):
     assert ruff.watcher.fix_argv(unfixable) is None
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("files", "why"),
     [
@@ -100,6 +98,7 @@ def test_a_patch_that_fixes_nothing_or_breaks_something_is_not_proven(ruff, file
     assert why in rescanned.failure.why
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     "files",
     [
@@ -118,6 +117,7 @@ def test_suppressing_a_finding_is_tampering(ruff, files):
     assert (rescanned.fixed, rescanned.failure.ending) == (frozenset(), Ending.TAMPERED)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     "files",
     [
@@ -131,15 +131,18 @@ def test_suppressing_the_finding_of_a_command_is_tampering(command, files):
     assert command.rescan(files).failure.ending is Ending.TAMPERED
 
 
+@pytest.mark.integration
 def test_a_commands_finding_is_fixed_and_its_fixer_gets_no_arguments(command):
     assert len(command.rescan({"src/a": "one good line\n"}).fixed) == 1
     assert command.watcher.fix_argv(command.findings)[-3:] == ("bash", "-c", "./fix.sh")
 
 
+@pytest.mark.integration
 def test_a_fixture_beside_the_fix_is_not_suppression(ruff):
     assert ruff.rescan({"a.py": FIXED, "conftest.py": "LIMIT = 1\n"}).failure is None
 
 
+@pytest.mark.integration
 def test_a_file_that_the_scanner_only_warns_about_without_a_location_is_not_fixed(tmp_path):
     # The warning is what semgrep 1.190 prints for a file that it cannot parse.
     notes = (
@@ -154,7 +157,29 @@ def test_a_file_that_the_scanner_only_warns_about_without_a_location_is_not_fixe
         assert len(project.rescan({"src/b": "good @@@\n"}).fixed) == 1
 
 
+@pytest.mark.integration
 def test_findings_that_the_base_no_longer_shows_cannot_be_proven_fixed(tmp_path):
     files = RUFF | {"a.py": CODE}
     with scanned_project(tmp_path, files, {"pack": "ruff"}, later={"a.py": "x = 1\n"}) as project:
         assert project.rescan({"a.py": "x = 2\n"}).failure.ending is Ending.UNPROVABLE
+
+
+@pytest.mark.parametrize(
+    ("path", "good", "bad"),
+    [
+        ("a.py", "eval(x)\n", "eval(x\n"),
+        ("a.ts", "eval(x);\n", "eval(x;\n"),
+        ("a.go", "package a\nfunc f() {}\n", "package a\nfunc f() {\n"),
+        ("a.rb", "eval(x) # (\n", "eval(x\n"),
+        ("a.json", "{}", "{"),
+        ("a.toml", "a = 1", "a ="),
+        ("a.yml", "a: [1]", "a: [1"),
+        ("a.sh", "if true; then :; fi", "if true; then :"),
+    ],
+)
+def test_a_file_is_broken_only_if_it_parsed_before_the_patch(path, good, bad):
+    def broken(before, after):
+        return broken_files((Change(path, blob(before), blob(after)),))
+
+    assert broken(good, bad) == [path]
+    assert broken(bad, good) == broken(bad, f"\n{bad}") == broken(good, None) == []

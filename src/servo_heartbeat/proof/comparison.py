@@ -1,11 +1,11 @@
-"""Compares the test results of two runs, because an exit code cannot show that the tests ran.
+"""Compares two runs of the oracle, because an exit code cannot show that the tests ran.
 
 `before` is always the oracle's verdict on the base, and `after` is its verdict with the patch.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from servo_heartbeat.proof.oracle import Verdict
 from servo_heartbeat.proof.reports import CaseResult
 from servo_heartbeat.proof.totals import parse_summary
+from servo_heartbeat.render.words import first_few
 from servo_heartbeat.report import Ending
 
 # A script that keeps a runner's output in a variable or a file. It may print that output only on failure.
@@ -145,12 +146,31 @@ def detects_early_exit(before: Verdict, after: Verdict) -> bool:
     return bool(parse_summary(before.output) and parse_summary(after.output))
 
 
+def newly_blocked(before: Verdict, after: Verdict) -> str | None:
+    """Return a sentence that names the blocked hosts that only the later run asked for, if there are any."""
+    hosts = set(after.blocked_hosts).difference(before.blocked_hosts)
+    return f"The closed network blocked {format_names(hosts)}." if hosts else None
+
+
+def why_network_may_be_the_cause(
+    failing: Sequence[Verdict], passing: Verdict, unrelated: Collection[str] = ()
+) -> str | None:
+    """Return why runs without a fix may have failed only because the network is closed, or None.
+
+    That is so if each asked for a blocked host, and the run with the fix does not. Avoiding a host is no fix.
+    """
+    always_blocked = set.intersection(*(set(run.blocked_hosts) for run in failing))
+    if hosts := always_blocked.difference(passing.blocked_hosts, unrelated):
+        return (
+            f"Without the fix, the checks may fail only because {format_names(hosts)} is blocked. "
+            "With it, they no longer ask for that, which does not show that anything was wrong."
+        )
+    return None
+
+
 def format_names(names: Iterable[str]) -> str:
     """Return the first few names in backticks, and how many more there are."""
-    ordered = sorted(names)
-    shown = ", ".join(f"`{name[:_MAX_NAME_LENGTH]}`" for name in ordered[:_MAX_NAMES_SHOWN])
-    hidden = len(ordered) - _MAX_NAMES_SHOWN
-    return f"{shown} and {hidden} more" if hidden > 0 else shown
+    return first_few([f"`{name[:_MAX_NAME_LENGTH]}`" for name in sorted(names)], _MAX_NAMES_SHOWN)
 
 
 def _renumbered(before: Verdict, after: Verdict) -> set[str]:

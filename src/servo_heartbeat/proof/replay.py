@@ -9,12 +9,13 @@ from enum import StrEnum, auto
 from msgspec import Struct
 from msgspec.structs import replace
 
-from servo_heartbeat.proof.blocked_hosts import newly_blocked, why_network_may_be_the_cause
 from servo_heartbeat.proof.comparison import (
     Failure,
     compare_results,
     compare_totals,
     detects_early_exit,
+    newly_blocked,
+    why_network_may_be_the_cause,
     without_unstable_tests,
 )
 from servo_heartbeat.proof.interpreters import wanted_interpreters, with_python_for_uv

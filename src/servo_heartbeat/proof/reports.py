@@ -20,25 +20,17 @@ from servo_heartbeat.proof.formats.cases import (
     merge_by_name,
     number_duplicates,
 )
-from servo_heartbeat.proof.formats.hooks import parse_hook_report
-from servo_heartbeat.proof.formats.junit import parse_jest, parse_junit
+from servo_heartbeat.proof.formats.report_files import parse_hook_report, parse_jest, parse_junit
 from servo_heartbeat.system.ansi import strip_ansi
 from servo_heartbeat.system.files import read_plain_file
 from servo_heartbeat.workspace.changes import is_cache
 from servo_heartbeat.workspace.workspace import Workspace
 
-__all__ = [
-    "REPORTS_VARIABLE",
-    "CaseResult",
-    "Reports",
-    "read_reports",
-    "report_variables",
-    "selection_variables",
-]
+__all__ = ["CaseResult", "Reports", "read_reports", "report_variables", "selection_variables"]
 
 log = logging.getLogger(__name__)
 
-REPORTS_VARIABLE = "HEARTBEAT_REPORTS"  # names the folder where the oracle may leave test reports
+_REPORTS_VARIABLE = "HEARTBEAT_REPORTS"  # names the folder where the oracle may leave test reports
 SELECTION_VARIABLE = "HEARTBEAT_ONLY_TESTS"  # one name on each line
 
 _MAX_SELECTION_BYTES = 100_000  # Linux limits a variable to 128 KiB.
@@ -51,7 +43,8 @@ _REPORT_NAME = re.compile(r".*\.(xml|log|tests|gotest)|jest\.json", re.DOTALL)
 _BUILD_REPORT = re.compile(
     r"(.*/)?(target/(surefire|failsafe)-reports|build/test-results/[^/]+)/TEST-[^/]*\.xml"
 )
-_TOWARD_BUILD_REPORTS = {"target": ("surefire-reports", "failsafe-reports"), "build": ("test-results",)}
+# The folders that hold reports, by the build's output folder that they are in.
+_REPORT_FOLDERS = {"target": ("surefire-reports", "failsafe-reports"), "build": ("test-results",)}
 
 # The parts of a name that change from run to run: memory addresses, and the lines of Rust's doctests.
 _UNSTABLE = re.compile(r"0x[0-9a-f]{6,}| \(line \d+\)")
@@ -88,7 +81,7 @@ def report_variables(workspace: Workspace, folder: Path) -> dict[str, str]:
     variables = {
         name: f"{value} {workspace.variables.get(name, '')}".rstrip() for name, value in options.items()
     }
-    return {REPORTS_VARIABLE: str(folder), **variables}
+    return {_REPORTS_VARIABLE: str(folder), **variables}
 
 
 def selection_variables(tests: Iterable[str]) -> dict[str, str]:
@@ -129,13 +122,16 @@ def read_reports(folder: Path, project: Path, *, output: str = "", started: floa
 
 
 def _files_in(folder: Path) -> Iterator[_ReportFile]:
+    """Yield the reports and logs in the folder, and in the folder of each check."""
     for entry in _list_folder(folder):
-        is_check = _CHECK_NAME.fullmatch(entry.name) and os.path.isdir(entry) and not entry.is_symlink()  # noqa: PTH112 (never raises)
-        for path in _list_folder(entry) if is_check else [entry]:
-            if _REPORT_NAME.fullmatch(path.name):
-                is_log = path.suffix == ".log" and _CHECK_NAME.fullmatch(path.stem)
-                check = entry.name if is_check else path.stem if is_log else _NO_CHECK
-                yield _ReportFile(path, check, path.suffix)
+        is_folder = os.path.isdir(entry) and not entry.is_symlink()  # noqa: PTH112 (never raises)
+        if is_folder and _CHECK_NAME.fullmatch(entry.name):
+            check, paths = entry.name, _list_folder(entry)
+        elif entry.suffix == ".log" and _CHECK_NAME.fullmatch(entry.stem):
+            check, paths = entry.stem, [entry]
+        else:
+            check, paths = _NO_CHECK, [entry]
+        yield from (_ReportFile(path, check, path.suffix) for path in paths if _REPORT_NAME.fullmatch(path.name))
 
 
 def _list_folder(folder: Path) -> list[Path]:
@@ -161,12 +157,11 @@ def _build_reports(project: Path, started: float, checks: Mapping[str, float]) -
     pending = [] if project.is_symlink() else [str(project)]  # Paths would be slow in a large project.
     while pending:
         folder = pending.pop()
-        wanted = _TOWARD_BUILD_REPORTS.get(folder.rpartition("/")[2]) if folder != str(project) else None
+        name = "" if folder == str(project) else folder.rpartition("/")[2]
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
-                    # Below `src` and elsewhere in the build's output are the samples of the project's tests.
-                    if entry.name in wanted if wanted else entry.name != "src" and not is_cache(entry.name):
+                    if _may_hold_build_reports(entry.name, name):
                         pending.append(entry.path)
                 elif entry.name.startswith("TEST-") and _BUILD_REPORT.fullmatch(entry.path):
                     metadata = entry.stat(follow_symlinks=False)
@@ -175,6 +170,13 @@ def _build_reports(project: Path, started: float, checks: Mapping[str, float]) -
                         earlier = (check for check in checks if checks[check] <= written)
                         check = max(earlier, key=checks.__getitem__, default=_NO_CHECK)
                         yield _ReportFile(Path(entry.path), check, "build")
+
+
+def _may_hold_build_reports(name: str, parent_name: str) -> bool:
+    """Return whether to search a folder. Reports in `src`, or elsewhere in a build, are data for tests."""
+    if report_folders := _REPORT_FOLDERS.get(parent_name):
+        return name in report_folders
+    return name != "src" and not is_cache(name)
 
 
 def _read_file(path: Path, project: Path, found: list[Run]) -> list[Run]:
@@ -215,6 +217,7 @@ def _read_log(name: str, text: str, found: list[Run]) -> list[Run]:
 
 
 def _reported(*checks: Mapping[str, list[Run]]) -> list[Run]:
+    """Return the runs of these checks that come from reports, and not from logs."""
     return [run for kinds in checks for kind, runs in kinds.items() if kind != ".log" for run in runs]
 
 
@@ -242,6 +245,7 @@ def _without_repeats(runs: list[Run]) -> Iterator[Case]:
 
 
 def _stable_name(name: str, root: re.Pattern[str]) -> str:
+    """Return the name without the project's path, and without the parts that change from run to run."""
     return _UNSTABLE.sub("", root.sub(lambda match: "" if match["itself"] is None else ".", name))
 
 

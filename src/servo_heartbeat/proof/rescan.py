@@ -1,17 +1,24 @@
 """Scans the base and the patched checkout in the same way, to find which findings a patch really fixes."""
 
+import json
 import re
+import tomllib
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import PurePosixPath
 
+import yaml
 from msgspec import Struct
 
 from servo_heartbeat.findings import Finding
 from servo_heartbeat.inbox.folder import TriageFolder
 from servo_heartbeat.proof.comparison import Failure, format_names
 from servo_heartbeat.proof.suppression import suppressed_by_settings, suppressed_in_code
-from servo_heartbeat.proof.syntax import broken_files
+from servo_heartbeat.proof.rules.base import language_of, text_of
+from servo_heartbeat.proof.rules.lines import has_balanced_brackets, lines_of
+from servo_heartbeat.proof.rules.suites import NOT_PARSED, outline_of
+from servo_heartbeat.proof.script_order import parse_script
 from servo_heartbeat.report import Ending
-from servo_heartbeat.system.git import FileMode, Patch
+from servo_heartbeat.system.git import Blob, FileMode, Patch
 from servo_heartbeat.watchers.cursor import WatcherCursor, watcher_file
 from servo_heartbeat.watchers.matching import (
     EDITED,
@@ -51,7 +58,8 @@ class _CheckoutScan(Struct, frozen=True):
 
 class _NotProven(Exception):
     def __init__(self, ending: Ending, why: str, paths: Iterable[str | None] = ()) -> None:
-        self.failure, self.paths = Failure(ending, why), list(filter(None, paths))
+        self.failure = Failure(ending, why)
+        self.paths = [path for path in paths if path]
 
 
 def rescan(
@@ -95,9 +103,8 @@ class _Comparison:
         if why := suppressed_by_settings(self._watcher, self._patch, self._prefix, tracked):
             raise _NotProven(Ending.TAMPERED, why)
         if unparsed := broken_files(self._patch):
-            raise _NotProven(
-                Ending.BELOW_THRESHOLD, f"The patch breaks the syntax of {format_names(unparsed)}."
-            )
+            why = f"The patch breaks the syntax of {format_names(unparsed)}."
+            raise _NotProven(Ending.BELOW_THRESHOLD, why)
         cursor = folder.load(watcher_file(self._watcher.name), WatcherCursor) or WatcherCursor()
         before, targets, paths = self._scan_base(cursor)
         after = self._scan(self._patch, self._patched_files(), paths)
@@ -105,9 +112,8 @@ class _Comparison:
         if broken := after.scan.failures.keys() & ((paths | self._changes.keys()) - already_broken):
             why = f"The scanner cannot parse {format_names(broken)}: {after.scan.failures[min(broken)]}"
             raise _NotProven(Ending.BELOW_THRESHOLD, why, broken)
-        if warned := _named_in_warnings(self._changes, after.scan) - _named_in_warnings(
-            self._changes, before.scan
-        ):
+        already_warned = _named_in_warnings(self._changes, before.scan)
+        if warned := _named_in_warnings(self._changes, after.scan) - already_warned:
             why = f"The scanner now warns about {format_names(warned)}, so it may have skipped that code."
             raise _NotProven(Ending.BELOW_THRESHOLD, why)
         gone, new = self._compare(before, after)
@@ -155,9 +161,8 @@ class _Comparison:
                 signed_hits = sign_hits(scan.hits, files, shell.read)
         except (ScanFailed, SetupFailed) as error:
             if patch:
-                raise _NotProven(
-                    Ending.BELOW_THRESHOLD, f"The scan with the patch failed: {error}"
-                ) from error
+                why = f"The scan with the patch failed: {error}"
+                raise _NotProven(Ending.BELOW_THRESHOLD, why) from error
             raise _NotProven(Ending.ENVIRONMENT_FAULT, f"The scan of the base failed: {error}") from error
         shown = [signed for signed in signed_hits if not signed.hit.suppressed]
         suppressed = [signed for signed in signed_hits if signed.hit.suppressed]
@@ -192,6 +197,41 @@ class _Comparison:
         if unscanned:
             why = f"The scanner no longer reads {format_names(unscanned)}. Undo the change that caused this."
             raise _NotProven(Ending.TAMPERED, why)
+
+
+def broken_files(patch: Patch) -> list[str]:
+    """Return the existing files that parse on the base, and do not with the patch.
+
+    A scanner may skip such a file without failing.
+    """
+    return [
+        change.path
+        for change in patch
+        if change.before and change.after and change.after.mode is not FileMode.SYMLINK
+        if not _parses(change.after, change.path) and _parses(change.before, change.path)
+    ]
+
+
+def _parses(blob: Blob, path: str) -> bool:
+    """Return whether the file parses. Code with no parser needs matching brackets. Other kinds pass."""
+    text = text_of(blob)
+    if language := language_of(path):
+        if language in NOT_PARSED:
+            return has_balanced_brackets(lines_of(text, language))
+        return outline_of(blob, path) is not None
+    try:
+        match PurePosixPath(path).suffix:
+            case ".json":
+                json.loads(text)
+            case ".toml":
+                tomllib.loads(text)
+            case ".yml" | ".yaml":
+                list(yaml.parse(text, yaml.SafeLoader))
+            case ".sh" | ".bash":
+                return not parse_script(text).has_error
+    except (ValueError, yaml.YAMLError, RecursionError):
+        return False
+    return True
 
 
 def _named_in_warnings(paths: Iterable[str], scan: Scan) -> set[str]:

@@ -129,14 +129,14 @@ class _Reader:
         self._nodes_left = _MAX_NODES
 
     def script(self, text: str, scope: _Scope) -> Iterator[_Step]:
-        root = _parse(text)
+        root = parse_script(text)
         yield from self._walk(root, replace(scope, depth=scope.depth + 1))
         if root.has_error:
             yield _Step(_Kind.OTHER, "a line that could not be parsed")
 
     def check(self, text: str, name: str) -> Iterator[_Step]:
         """Yield the steps of `check NAME COMMAND...`, or of `check NAME` with a here-document."""
-        pending = [_parse(text)]
+        pending = [parse_script(text)]
         while pending:
             node = pending.pop()
             if node.type == "function_definition":
@@ -268,7 +268,7 @@ def _is_in_arithmetic(node: Node) -> bool:
     return node.parent is not None and node.parent.type in ("postfix_expression", "binary_expression")
 
 
-def _parse(script: str) -> Node:
+def parse_script(script: str) -> Node:
     return Parser(Language(tree_sitter_bash.language())).parse(script.encode(errors="replace")).root_node
 
 

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from servo_heartbeat.config.environment import Environment
 from servo_heartbeat.config.settings import Config
 from servo_heartbeat.proof.base_runs import BaseRuns
-from servo_heartbeat.proof.blocked_hosts import newly_blocked, why_network_may_be_the_cause
 from servo_heartbeat.proof.checks import mentioned_in
 from servo_heartbeat.proof.comparison import (
     NEW_TESTS_PASS_ALONE,
@@ -25,6 +24,8 @@ from servo_heartbeat.proof.comparison import (
     detects_early_exit,
     format_names,
     ran_the_same_tests,
+    newly_blocked,
+    why_network_may_be_the_cause,
     without_unstable_tests,
 )
 from servo_heartbeat.proof.excuses import (

@@ -14,7 +14,7 @@ from servo_heartbeat.github.errors import GitHubError
 from servo_heartbeat.inbox.folder import BASELINE
 from servo_heartbeat.inbox.lifecycle import put_on_hold
 from servo_heartbeat.notices import NoticeCode
-from servo_heartbeat.proof.blocked_hosts import newly_blocked
+from servo_heartbeat.proof.comparison import newly_blocked
 from servo_heartbeat.proof.excuses import apply_excuses, why_red
 from servo_heartbeat.proof.formatters import Script, formatter_commands
 from servo_heartbeat.proof.oracle import ORACLE, Baseline

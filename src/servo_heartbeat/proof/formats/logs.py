@@ -119,12 +119,8 @@ def parse_go_test(text: str, *, is_verbose: bool = True) -> Run:
                 stopped_early = True
             for name, result in tests.items():
                 test, _, case = name.partition("/")
-                cases.append(
-                    (
-                        f"{package}::{test}[{case}]" if case else f"{package}::{test}",
-                        result or CaseResult.FAILED,
-                    )
-                )
+                full_name = f"{package}::{test}[{case}]" if case else f"{package}::{test}"
+                cases.append((full_name, result or CaseResult.FAILED))
             tests, start = {}, event.end()
     return Run(tuple(number_duplicates(cases)), stopped_early or (is_verbose and bool(tests)), context="go")
 

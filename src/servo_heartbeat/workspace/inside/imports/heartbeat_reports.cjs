@@ -1,6 +1,6 @@
 // Makes JavaScript test runners report their tests to $HEARTBEAT_REPORTS, however they are started.
 // NODE_OPTIONS loads this file into every node process. It only observes: a runner keeps its own arguments
-// and reporters. proof/formats/hooks.py describes the report.
+// and reporters. proof/formats/report_files.py reads the report.
 //
 // The one exception is $HEARTBEAT_ONLY_TESTS. Jest, Vitest, Mocha and `node --test` then get the arguments that
 // select those tests.

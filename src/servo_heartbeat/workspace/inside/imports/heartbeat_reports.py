@@ -1,7 +1,7 @@
 """Makes pytest and unittest report their tests to $HEARTBEAT_REPORTS, however they are started.
 
 Pytest finds this plugin through the dist-info folder beside it, and sitecustomize.py starts the part for
-unittest. It runs in the project's Python, from 3.8 on. proof/formats/hooks.py describes the report.
+unittest. It runs in the project's Python, from 3.8 on. proof/formats/report_files.py reads the report.
 
 With $HEARTBEAT_ONLY_TESTS, they run only the tests that it names. A run that has none of those is unchanged.
 """

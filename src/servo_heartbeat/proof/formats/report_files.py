@@ -1,5 +1,6 @@
-"""Parses JUnit XML, and the JSON that jest writes in its place."""
+"""Parses the files that test runners write: JUnit XML, jest's JSON, and the reports of heartbeat's hooks."""
 
+import json
 import os
 import re
 from bisect import bisect_left
@@ -19,6 +20,7 @@ from servo_heartbeat.proof.formats.cases import (
     merge_by_name,
     number_duplicates,
 )
+from servo_heartbeat.proof.formats.logs import parse_tap
 from servo_heartbeat.system.files import read_plain_file
 
 _MAX_SCRIPT_BYTES = 2**20
@@ -44,6 +46,16 @@ class _JestRun(Struct, rename="camel"):
     test_results: list[_JestFile]
 
 
+class _HookLine(Struct):
+    """One line of JSON in the report of a hook."""
+
+    context: str = ""  # on the first line
+    name: str = ""  # of a test
+    result: CaseResult | None = None
+    tap: str = ""  # the output of a test that is a whole file
+    complete: bool = False  # on the last line, which is missing if the runner crashed
+
+
 def parse_junit(text: bytes, project: Path) -> Run:
     """Return the tests of a JUnit XML report, allowing for how each runner writes it."""
     try:
@@ -51,6 +63,7 @@ def parse_junit(text: bytes, project: Path) -> Run:
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise CorruptReport from error
     elements = list(root.iter("testcase"))
+    suite_names = (suite.get("name") for suite in root.iter("testsuite"))
     cases: Iterable[Case]
     if root.tag == "testsuites" and not root.attrib and b"<!-- duration_ms " in text:
         cases = _node_cases(root, project)
@@ -58,9 +71,7 @@ def parse_junit(text: bytes, project: Path) -> Run:
         cases = _vitest_cases(elements)
     elif root.get("name") == "Mocha Tests":
         cases = _mocha_cases(elements)
-    elif root.get("name") == "pytest tests" or any(
-        suite.get("name") == "pytest" for suite in root.iter("testsuite")
-    ):
+    elif root.get("name") == "pytest tests" or "pytest" in suite_names:
         # Its names are unique, but it lists a test again if the teardown fails too.
         cases = merge_by_name((_name_of(case), _result_of(case)) for case in elements).items()
     else:
@@ -72,9 +83,8 @@ def _plain_case(case: Element) -> Case:
     """Return a test. Maven and Gradle report a class that could not be set up as one more test."""
     owner, result = case.get("classname", ""), _result_of(case)
     name = case.get("name")
-    is_class = name in ("", "initializationError", "classMethod") or (
-        name == owner and case.get("status") is None
-    )
+    is_named_like_class = name == owner and case.get("status") is None  # CTest's tests have a status.
+    is_class = is_named_like_class or name in ("", "initializationError", "classMethod")
     if owner and is_class and result is CaseResult.FAILED:
         return owner, CaseResult.UNLOADED
     return _name_of(case), result
@@ -153,7 +163,26 @@ def parse_jest(text: bytes) -> Run:
         if file.status == "failed" and not file.assertion_results:
             cases.append((file.name, CaseResult.UNLOADED))
         for test in file.assertion_results:
-            cases.append(
-                (f"{file.name}::{test.full_name}", _JEST_RESULTS.get(test.status, CaseResult.SKIPPED))
-            )
+            result = _JEST_RESULTS.get(test.status, CaseResult.SKIPPED)
+            cases.append((f"{file.name}::{test.full_name}", result))
     return Run(tuple(number_duplicates(cases)))
+
+
+def parse_hook_report(text: bytes) -> Run:
+    """Return the tests that a hook from workspace/inside/imports reported from inside a runner."""
+    whole_lines = text.split(b"\n")[:-1]  # A crash may cut the last line.
+    try:
+        # Unlike msgspec, json accepts half of a surrogate pair, which a test's name may hold.
+        lines = msgspec.convert([json.loads(line) for line in whole_lines], list[_HookLine])
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise CorruptReport from error
+    cases: list[Case] = []
+    stopped_early = not (lines and lines[-1].complete)
+    for line in lines:
+        if line.result:
+            subtests = parse_tap(line.tap, only_subtests=True)
+            cases.append((line.name, line.result))
+            cases += ((f"{line.name}::{name}", result) for name, result in subtests.cases)
+            stopped_early |= subtests.stopped_early
+    encodable = ((name.encode(errors="replace").decode(), result) for name, result in cases)
+    return Run(tuple(number_duplicates(encodable)), stopped_early, lines[0].context if lines else "")
