@@ -238,7 +238,7 @@ class TestOnePythonVersion:
         self.red(project, hub, "3.99", "")
 
         assert beat(project, hub, "touch new.py").json["attempts"] == []
-        assert "It uses Python 3.99, which cannot be had here." in why_held(project)
+        assert "It uses Python 3.99, which is not available here." in why_held(project)
 
 
 def test_a_job_is_bisected_and_the_revert_is_proven_with_it_also_on_a_later_base(project, hub):

@@ -26,7 +26,9 @@ class BaseRuns:
     def __init__(
         self, run_oracle: Callable[[], Verdict], script: str, read_file: Callable[[str], str]
     ) -> None:
-        self._run_oracle, self._script, self._read_file = run_oracle, script, read_file
+        self._run_oracle = run_oracle
+        self._script = script
+        self._read_file = read_file
         self._facts_of = cache(self._read_facts)
         self._assessed: tuple[Verdict, BaseAssessment] | None = None
         self._runs_for_test: Counter[str] = Counter()
@@ -46,6 +48,7 @@ class BaseRuns:
             self.use((*self.reruns, rerun), self.ci)
 
     def assess(self, first: Verdict) -> BaseAssessment:
+        """Return what the evidence shows. The result is kept until the evidence changes."""
         if self._assessed is None or self._assessed[0] is not first:
             self._assessed = first, assess_base((first, *self.reruns), self.ci, self._facts_of)
         return self._assessed[1]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
-from servo_heartbeat.proof.reports import CaseResult, Reports
+from servo_heartbeat.proof.reports import Reports
 from servo_heartbeat.proof.totals import parse_summary
 from servo_heartbeat.system.ansi import strip_ansi
 
@@ -22,6 +22,7 @@ _TEST_OUTPUT = re.compile(r"^(=== RUN |--- FAIL: |TAP version |not ok \d|<testsu
 # A line of source code that a linter quotes, or the marks under it.
 _QUOTED_CODE = re.compile(r"\s*(>\s*)?\d*\s*[|│┃]|[\s^~=_*-]*$")
 _ERROR_TOTAL = re.compile(r"\b(\d{1,9}) (?:error|problem|issue|violation|offense|failure)s?\b", re.IGNORECASE)
+# What differs from run to run, and its replacement: temporary names, dates and ids, durations, numbers.
 _CHANGING_PARTS = (
     (re.compile(r"(?<![\w.])/tmp/[^\s/:'\"]+"), "/tmp/_"),
     (re.compile(r"\d{4}-\d\d-\d\d[T ][\d:._-]+Z?|\b(0x[0-9a-f]+|[0-9a-f]{7,})\b"), "#"),
@@ -63,8 +64,7 @@ def read_checks(
     """Return the checks of the oracle's final block. `read_log` returns a check's output, if it was kept."""
     results = _final_block(output)
     owned = {test for tests in reports.by_check.values() for test in tests}
-    failing = (CaseResult.FAILED, CaseResult.UNLOADED)
-    unowned = [test for test, result in reports.tests.items() if result in failing and test not in owned]
+    unowned = [test for test, result in reports.tests.items() if result.is_failure and test not in owned]
     checks = {}
     for name, outcomes in results.items():
         log, tests = read_log(name), reports.by_check.get(name, ())
@@ -94,13 +94,13 @@ def read_messages(output: str, *, runs_tests: bool) -> dict[str, int] | None:
         if is_kept:
             # "Found 3 errors" counts three times, so that the total may fall but not rise.
             total = _ERROR_TOTAL.search(line)
-            counts[normalize(line)] += int(total[1]) if total else 1
+            counts[_normalize(line)] += int(total[1]) if total else 1
         if len(counts) > _MAX_MESSAGES:
             return None
     return dict(counts)
 
 
-def normalize(line: str) -> str:
+def _normalize(line: str) -> str:
     """Return the line without line numbers, totals, times and temporary names."""
     for pattern, replacement in _CHANGING_PARTS:
         line = pattern.sub(replacement, line)
@@ -123,13 +123,17 @@ def own_name(test: str) -> str:
 def _final_block(output: str) -> dict[str, list[bool]]:
     """Return whether each check passed. Tests can print anything, so only the output's end counts."""
     *earlier, last = strip_ansi(output).rstrip().split("\n")
+    if not last.startswith(_LAST_LINE):
+        return {}
     found: list[tuple[str, bool]] = []
-    for line in reversed(earlier if last.startswith(_LAST_LINE) else []):
-        if result := _RESULT.search(line.rstrip()[-_MAX_LINE_LENGTH:]):
+    for line in map(str.rstrip, reversed(earlier)):
+        if result := _RESULT.search(line[-_MAX_LINE_LENGTH:]):
             found.append((result[1], result[2] == "passed"))
-        if not (result and result[0] == line.rstrip()):
+        if not result or result[0] != line:  # The block starts here.
             break
+    if len(found) > _MAX_CHECKS:
+        return {}
     results: dict[str, list[bool]] = {}
-    for name, passed in reversed(found if len(found) <= _MAX_CHECKS else []):
+    for name, passed in reversed(found):
         results.setdefault(name, []).append(passed)
     return results

@@ -5,7 +5,7 @@ Every excuse comes from runs without a patch, and from CI. Nothing here runs any
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import TYPE_CHECKING
 
 from msgspec import Struct, field
@@ -52,6 +52,9 @@ class Excuses(Struct, frozen=True):
     def names(self) -> tuple[str, ...]:
         return (*sorted(self.checks), *sorted(self.tests | self.flaky))
 
+    def without(self, names: Set[str]) -> "Excuses":
+        return replace(self, tests=self.tests - names, checks=self.checks - names, flaky=self.flaky - names)
+
     def without_named_in(self, problem: str) -> "Excuses":
         """Drop the tests that a problem's text names, and the checks that its first line names.
 
@@ -66,13 +69,7 @@ class Excuses(Struct, frozen=True):
             + mentioned_in(lines_about_tests, ordinary)
             + mentioned_in(problem.partition("\n")[0], self.checks)
         )
-        return replace(
-            self,
-            tests=self.tests - named,
-            checks=self.checks - named,
-            flaky=self.flaky - named,
-            withheld=named,
-        )
+        return replace(self.without(named), withheld=named)
 
 
 class BaseAssessment(Struct, frozen=True):
@@ -83,7 +80,7 @@ class BaseAssessment(Struct, frozen=True):
     excuses: Excuses = Excuses()
     is_unreliable: bool = False  # The oracle's result changes from run to run, and no excuse covers that.
     obstacle: str | None = None  # why a failure is not excused despite the evidence, and what to change
-    fails_only_here: bool = False  # The base would be green but for that obstacle.
+    fails_only_here: bool = False  # Without that obstacle, the base would be green.
 
     @property
     def status(self) -> OracleStatus:
@@ -99,15 +96,12 @@ def assess_base(runs: Sequence[Verdict], ci: CiEvidence | None, facts_of: FactsO
     best = min(complete, key=lambda run: (not run.is_green, len(run.failing_tests), len(_failed_checks(run))))
     supported = _supported_excuses(runs, best, ci)
     obstacles = {name: why for run in runs for name, why in _obstacles(run, supported, facts_of).items()}
-    excuses = replace(
-        supported,
-        tests=supported.tests - obstacles.keys(),
-        checks=supported.checks - obstacles.keys(),
-        flaky=supported.flaky - obstacles.keys(),
-    )
-    obstacle = next((obstacles[name] for name in sorted(obstacles)), ci.obstacle if ci else None)
+    excuses = supported.without(obstacles.keys())
+    obstacle = ci.obstacle if ci else None
     if not (first.is_green or names_failures(first)):
         obstacle = _NO_RESULTS
+    elif obstacles:
+        obstacle = obstacles[min(obstacles)]
     fails_only_here = not why_red(replace(best, stopped_early=False), supported)
     # A repair may bring back tests that fail or do not start today.
     unexcused = best.failing_tests - excuses.tests - excuses.flaky
@@ -115,9 +109,10 @@ def assess_base(runs: Sequence[Verdict], ci: CiEvidence | None, facts_of: FactsO
     if excuses.names and not (has_passing_test(best, excuses) or could_be_repaired):
         excuses, obstacle, fails_only_here = Excuses(), NO_PASSING_TEST, True
     is_green = not why_red(best, excuses)
-    fails_only_here &= not is_green
-    # Without a commit that CI passed, only a flaky test can have evidence for an excuse.
-    is_unreliable = bool(why_red(first, excuses)) if is_green else fails_only_here and not (ci and ci.commit)
+    if is_green:
+        fails_only_here, is_unreliable = False, bool(why_red(first, excuses))
+    else:  # Without a commit that CI passed, only a flaky test can have evidence for an excuse.
+        is_unreliable = fails_only_here and not (ci and ci.commit)
     return BaseAssessment(best, is_green, excuses, is_unreliable, obstacle, fails_only_here)
 
 
@@ -143,7 +138,8 @@ def why_red(verdict: Verdict, excuses: Excuses, *, is_strict: bool = False) -> s
         return "The tests stopped early, or a report cannot be read."
     for name, check in failed.items():
         own_failures = verdict.failing_tests.intersection(check.tests)
-        if not (own_failures if check.runs_tests else name in excuses.checks):
+        is_excused = bool(own_failures) if check.runs_tests else name in excuses.checks
+        if not is_excused:
             return f"The check `{name}` fails."
         if check.messages is None:
             return f"The output of `{name}` is missing, or too long to compare."
@@ -167,11 +163,10 @@ def apply_excuses(verdict: Verdict, excuses: Excuses) -> Verdict:
 
 def has_passing_test(verdict: Verdict, excuses: Excuses) -> bool:
     """Return whether a test passes that is not excused. Without one, nothing can be proven."""
+    if not verdict.tests:
+        return any(check.passed and check.runs_tests and not check.tests for check in verdict.checks.values())
     passed = {name for name, result in verdict.tests.items() if result is CaseResult.PASSED}
-    unnamed = (check for check in verdict.checks.values() if check.runs_tests and not check.tests)
-    return bool(passed - excuses.tests - excuses.flaky) or (
-        not verdict.tests and any(check.passed for check in unnamed)
-    )
+    return bool(passed - excuses.tests - excuses.flaky)
 
 
 def flaky_tests(runs: Sequence[Verdict]) -> frozenset[str]:
@@ -185,15 +180,13 @@ def _supported_excuses(runs: Sequence[Verdict], best: Verdict, ci: CiEvidence | 
     excuses = Excuses(flaky=flaky_tests(runs), all_checks=frozenset(best.checks))
     if ci is None or ci.commit is None:
         return excuses
-    # If CI passed on the base itself, a failure in any run counts. The best run's messages are preferred.
-    here = [*runs, best] if ci.verdict is None else [runs[0], best]
-    there = here if ci.verdict is None else [ci.verdict]
-    failed_here, failed_there = (
-        {name: check for run in group for name, check in _failed_checks(run).items()}
-        for group in (here, there)
-    )
+    # "Here" is the base, and "there" is the commit that CI passed.
+    if ci.verdict is None:  # They are the same commit, so a failure in any run counts.
+        failed_here = failed_there = _checks_failed_in([*runs, best])
+    else:
+        failed_here, failed_there = _checks_failed_in([runs[0], best]), _failed_checks(ci.verdict)
     both = failed_here.keys() & failed_there.keys()
-    tests = best.failing_tests & there[-1].failing_tests
+    tests = best.failing_tests & (ci.verdict or best).failing_tests
     linters = (name for name in both if not (failed_here[name].runs_tests or failed_there[name].runs_tests))
     return replace(
         excuses,
@@ -225,10 +218,16 @@ def _obstacle(run: Verdict, name: str, check: CheckVerdict, facts: "ScriptFacts"
         return _STOPPED_EARLY
     if facts.runs_tests and not check.runs_tests:
         return f"The check `{name}` fails before it reports any test. Install what it lacks with `setup`."
-    if why := facts.hides_behind_tests if check.runs_tests else facts.hides_behind_linter:
+    why = facts.hides_behind_tests if check.runs_tests else facts.hides_behind_linter
+    if why:
         hint = _SPLIT_THE_CHECK if run.checks else _SPLIT_THE_ORACLE
         return f"In `{name}`, {why}, so one failure could hide another. {hint}"
     return None
+
+
+def _checks_failed_in(runs: Iterable[Verdict]) -> dict[str, CheckVerdict]:
+    """Return each check that failed in any of the runs, with its result from the last of those."""
+    return {name: check for run in runs for name, check in _failed_checks(run).items()}
 
 
 def _failed_checks(verdict: Verdict) -> dict[str, CheckVerdict]:

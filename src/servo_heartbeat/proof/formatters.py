@@ -14,7 +14,7 @@ from msgspec import Struct
 from servo_heartbeat.workflows.shell import without_comments
 
 _MAX_FILES = 50  # that are looked for, for one set of commands
-_MAX_FILE_BYTES = 100_000  # Its text is an argument of a command.
+_MAX_FILE_BYTES = 100_000  # A file's text is passed as one argument of a command.
 
 
 class _Formatter(Struct, frozen=True):
@@ -160,7 +160,8 @@ def _called_files(script: str, read: Callable[[str], str]) -> dict[str, str]:
 def _paths_named_in(code: str) -> Iterator[str]:
     names = _SHELL_SCRIPT.findall(code)
     for runner, files in _TASK_FILES.items():
-        names += files if re.search(rf"(?<![\w./-])({runner})(?![\w./-])", code) else ()
+        if re.search(rf"(?<![\w./-])({runner})(?![\w./-])", code):
+            names += files
     for folder in dict.fromkeys([".", *_FOLDER.findall(code)]):
         paths = (posixpath.normpath(posixpath.join(folder, name)) for name in names)
         yield from (path for path in paths if not path.startswith("/"))

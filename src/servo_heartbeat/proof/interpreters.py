@@ -1,4 +1,4 @@
-"""Gives a workspace the Python and the Node.js that a job of CI sets up, where they can be had."""
+"""Gives a workspace the Python and the Node.js that a job of CI sets up, if they are available."""
 
 import re
 

@@ -57,14 +57,13 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     checks: dict[str, CheckVerdict] = field(default_factory=dict)
     unreadable_reports: tuple[str, ...] = ()
     stopped_early: bool = False  # a test runner stopped before its last test
-    blocked_hosts: tuple[str, ...] = ()  # those that the run asked a closed network for in vain
+    blocked_hosts: tuple[str, ...] = ()  # those that a closed network refused
     failed_in_setup: bool = False
 
     @property
     def failing_tests(self) -> frozenset[str]:
         """The tests that failed, and the files or suites that could not be loaded."""
-        failing = (CaseResult.FAILED, CaseResult.UNLOADED)
-        return frozenset(name for name, result in self.tests.items() if result in failing)
+        return frozenset(name for name, result in self.tests.items() if result.is_failure)
 
     @property
     def test_count(self) -> int:
@@ -84,8 +83,10 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
 
         It is `output_tail` unless a failed check starts with `== NAME`, as in the generated oracle.
         """
+        if not self.checks:
+            return self.output_tail
         names = "|".join(map(re.escape, self.checks))
-        _, *parts = re.split(rf"^== ({names})$", self.output, flags=re.MULTILINE) if names else [""]
+        _, *parts = re.split(rf"^== ({names})$", self.output, flags=re.MULTILINE)
         tails = [
             f"== {name}\n{_tail(text.strip())}"
             for name, text in zip(parts[::2], parts[1::2], strict=True)
@@ -136,9 +137,8 @@ def check_manifest(target: Path) -> None:
         manifest = json.loads(read_text(target / MANIFEST, _MAX_BYTES))
     except (FileNotFoundError, NotADirectoryError):
         what = f"there is no {MANIFEST} in {target}"
-        raise Refusal(
-            Reason.MANIFEST_MISSING, what, _parent_folder_hint(target) or _hidden_files_hint(target)
-        ) from None
+        hint = _parent_folder_hint(target) or _hidden_files_hint(target)
+        raise Refusal(Reason.MANIFEST_MISSING, what, hint) from None
     except OSError as error:
         raise Refusal(Reason.MANIFEST_MALFORMED, f"{MANIFEST} cannot be read: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
@@ -245,16 +245,16 @@ def read_verdict(
     return Verdict(
         status,
         output.lstrip("\n"),
-        float(composites[-1]) if composites else None,
-        reported.tests,
-        checks,
-        reported.unreadable,
-        reported.stopped_early or any(map(_PYTEST_STOP.search, (output, *logs))),
+        composite=float(composites[-1]) if composites else None,
+        tests=reported.tests,
+        checks=checks,
+        unreadable_reports=reported.unreadable,
+        stopped_early=reported.stopped_early or any(map(_PYTEST_STOP.search, (output, *logs))),
     )
 
 
 def _hidden_files_hint(target: Path) -> str | None:
-    """Say so if a sparse checkout or a .gitignore is why a clone lacks what `init` wrote."""
+    """Return a hint if a sparse checkout or a .gitignore hides the files that `init` wrote."""
     if left_out := left_out_by_git(target, (ORACLE, MANIFEST, CONFIG_PATH)):
         return (
             f"This sparse checkout leaves out {', '.join(left_out)}. Add the folder with "

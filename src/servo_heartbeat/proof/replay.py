@@ -63,7 +63,7 @@ class Replay(Struct, frozen=True):
 
     job: str  # as GitHub shows it
     result: Result
-    why: str = ""  # it does not fail here as it does in CI
+    why: str = ""  # why it does not fail here as it does in CI
     steps: tuple[ReplayStep, ...] = ()
     verdict: Verdict = Verdict(OracleStatus.UNKNOWN)
     missing_interpreters: tuple[str, ...] = ()  # The machine's own were used in their place.
@@ -77,9 +77,10 @@ class Replay(Struct, frozen=True):
     def explanation(self) -> str:
         """Why it is not a check, for a person."""
         verb = "passes here" if self.result is Result.PASSES else "cannot be replayed"
-        sentence = f'The job "{self.job}" {verb}{self.why and f": {self.why}"}.'
+        reason = f": {self.why}" if self.why else ""
+        sentence = f'The job "{self.job}" {verb}{reason}.'
         missing = " and ".join(self.missing_interpreters)
-        return f"{sentence} It uses {missing}, which cannot be had here." if missing else sentence
+        return f"{sentence} It uses {missing}, which is not available here." if missing else sentence
 
 
 class ReplayRun(Struct, frozen=True):
@@ -134,17 +135,16 @@ class Replayer:
         before, after = replay.verdict, run.verdict
         if not after.is_green:
             why = f'The CI job "{replay.job}" does not pass with the patch: {_what_failed(run)}.'
-            return Failure(
-                Ending.BELOW_THRESHOLD, f"{why} {newly_blocked(before, after) or ''}".rstrip()
-            ), after.output
+            if blocked := newly_blocked(before, after):
+                why = f"{why} {blocked}"
+            return Failure(Ending.BELOW_THRESHOLD, why), after.output
         failure = compare_results(before, after) if before.tests else compare_totals(before, after, "")
         if failure and failure.ending is not Ending.BELOW_THRESHOLD and after.tests:
             failure = compare_results(without_unstable_tests(before, self.run(replay).verdict, after), after)
-        if not (failure or detects_early_exit(before, after)):
-            doubt = verifier.why_it_may_exit_early(patch)
+        if not failure:
+            doubt = None if detects_early_exit(before, after) else verifier.why_it_may_exit_early(patch)
+            doubt = doubt or why_network_may_be_the_cause((before,), after)
             failure = Failure(Ending.UNPROVABLE, doubt) if doubt else None
-        if not failure and (doubt := why_network_may_be_the_cause((before,), after)):
-            failure = Failure(Ending.UNPROVABLE, doubt)
         if failure:
             failure = replace(failure, why=f'In the CI job "{replay.job}": {failure.why}')
         return failure, after.output
@@ -156,7 +156,7 @@ class Replayer:
         only_tests: Collection[str] = (),
         prepare: Preparation | None = None,
     ) -> ReplayRun:
-        """Run the job's steps in a clean checkout with this patch. Only experiments give the rest."""
+        """Run the job's steps in a clean checkout with this patch. The rest is for experiments."""
         try:
             with self._workspaces.open(patch) as workspace:
                 if self._workspaces.needs_setup_again(patch):
@@ -187,7 +187,8 @@ class Replayer:
         self, steps: Sequence[ReplayStep], workspace: Workspace, variables: Mapping[str, str]
     ) -> ReplayRun:
         reports, started = workspace.temp / "reports", time.time()
-        for number in range(len(steps)):  # now, because a step could put a link in the folder's place
+        # The folders are made before any step runs, because a step could put a link in a folder's place.
+        for number in range(len(steps)):
             (reports / f"step-{number}").mkdir(parents=True)
         workspace.sandbox.make_writable(reports)
         status, failed_step, outputs = OracleStatus.GREEN, None, []

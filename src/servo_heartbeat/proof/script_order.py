@@ -93,9 +93,9 @@ def read_facts(script: str, read_file: Callable[[str], str], check: str | None) 
     steps = list(reader.script(script, _Scope()) if check is None else reader.check(script, check))
     commands = [_quoted(step.text) for step in steps if step.kind is not _Kind.VARIABLE]
     return ScriptFacts(
-        any(step.kind is _Kind.RUNNER for step in steps),
-        _why_tests_hide_failures(steps) if steps or check is None else None,
-        f"{commands[1]} runs after {commands[0]}" if len(commands) > 1 else None,
+        runs_tests=any(step.kind is _Kind.RUNNER for step in steps),
+        hides_behind_tests=_why_tests_hide_failures(steps) if steps or check is None else None,
+        hides_behind_linter=f"{commands[1]} runs after {commands[0]}" if len(commands) > 1 else None,
     )
 
 
@@ -156,6 +156,7 @@ class _Reader:
             node, is_entered = pending.pop()
             self._nodes_left -= 1
             if self._nodes_left < 0 or scope.depth > _MAX_DEPTH:
+                # Two steps, so that one of them counts as running after the tests.
                 yield from [_Step(_Kind.OTHER, "a script that is too long to follow")] * 2
                 return
             if is_entered:
@@ -244,7 +245,8 @@ def tox_commands(settings: str) -> str | None:
     commands = section and re.search(r"^commands *=(.*\n?(?:[ \t].*\n?)*)", section[1], re.MULTILINE)
     if not commands:
         return None
-    return re.sub(r"\{[^{}]*\}", "_", re.sub(r"(?m)^\s*([\w!,{}-]+:|-) .*", "", commands[1])).strip() or None
+    unconditional = re.sub(r"(?m)^\s*([\w!,{}-]+:|-) .*", "", commands[1])
+    return re.sub(r"\{[^{}]*\}", "_", unconditional).strip() or None  # `_` stands for {posargs} and so on
 
 
 def _with_arguments(words: Sequence[str], arguments: Sequence[str]) -> list[str]:
@@ -273,6 +275,7 @@ def parse_script(script: str) -> Node:
 
 
 def _words(command: Node) -> list[str]:
+    """Return the command's words, without their quotes."""
     parts = (_text(child) for child in command.named_children if not child.type.endswith("redirect"))
     return [part[1:-1] if part[:1] in "'\"" and part[:1] == part[-1:] else part for part in parts]
 

@@ -5,6 +5,7 @@ import platform
 import re
 import time
 from collections.abc import Iterator, Sequence
+from math import inf
 from pathlib import Path, PurePosixPath
 
 from msgspec import Struct, field
@@ -83,6 +84,8 @@ class TriedStep(Struct, frozen=True):
 
 
 class TriedJob(Struct):
+    """A job with the steps that have been tried so far."""
+
     plan: JobPlan
     steps: list[TriedStep] = field(default_factory=list)
 
@@ -130,6 +133,7 @@ class Trial:
         return job
 
     def _try_step(self, step: PlannedStep, job: TriedJob) -> Exports | None:
+        """Run the step and add it to the job. Return its exports, or None if it is left out."""
         if step.left_out or not step.command:
             job.steps.append(TriedStep(step))
             return None
@@ -144,9 +148,10 @@ class Trial:
             if script := warm_up(step.command.script):
                 command = replace(adapted or step.command, script=script)
                 prepared, _ = self._run(replace(step, role=Role.SETUP, command=command), command, job)
-                job.steps += [prepared] if prepared.passed else []
+                if prepared.passed:
+                    job.steps.append(prepared)
         if step.prepares and tried.step.left_out.startswith(_CHANGES_FILES):
-            # It may have changed the installed packages too.
+            # It may have changed the installed packages too, so the earlier installs run again.
             for earlier in (done.step for done in job.steps if done.step.role is Role.SETUP and done.passed):
                 self._run(earlier, earlier.command or Command("true"), job)
         job.steps.append(tried)
@@ -172,8 +177,9 @@ class Trial:
         variables = {name: str(folder / name) for name in ("GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH")}
         if step.role is Role.CHECK:
             variables |= report_variables(workspace, folder / "reports")
-        is_slow = step.prepares or any(map(may_run_tests, statements(command.script)))
-        timeout = self._timeout if is_slow else min(self._timeout or float("inf"), _MAX_SECONDS_WITHOUT_TESTS)
+        timeout = self._timeout
+        if not (step.prepares or any(map(may_run_tests, statements(command.script)))):
+            timeout = min(timeout or inf, _MAX_SECONDS_WITHOUT_TESTS)
         script = "\n".join([*exports_for(command.text, {}), command.text])
         started = time.time()
         finished = workspace.run(["bash", "-e", "-c", script], variables=variables, timeout=timeout)
@@ -196,7 +202,7 @@ class Trial:
         return tried, self._read_exports(folder, finished.output)
 
     def _changed_files(self) -> dict[str, str]:
-        """Return git's status letter for each tracked file that has changed, except lock files."""
+        """Return git's status letter for each tracked file that has changed."""
         command = ["git", "diff", "--name-status", "--no-renames", "--ignore-submodules", "-z", "HEAD"]
         listed = self._workspace.run(command, timeout=_MAX_PROBE_SECONDS).output
         return {path: status for status, path in re.findall(r"([A-Z])\0([^\0]+)\0", listed)}
@@ -261,9 +267,8 @@ def _why_it_cannot_run(step: PlannedStep, finished: Finished, job: TriedJob) -> 
     if services := job.plan.run.job.services:
         return f"it fails here, where its job's services ({', '.join(services)}) are not running"
     if missing:
-        return (
-            f'it fails without the step "{missing[0].title}", which is left out because {missing[0].left_out}'
-        )
+        first = missing[0]
+        return f'it fails without the step "{first.title}", which is left out because {first.left_out}'
     return "" if step.role is Role.CHECK else f"it fails here ({last_line})"
 
 

@@ -20,34 +20,32 @@ log = logging.getLogger(__name__)
 
 _RED_RUNS = 2
 _PROVEN = "The oracle is green on the base, red with the update, and green with the update and this patch."
-# Each brings its lock file into line with the manifests, and leaves the other locked versions as they are.
 _NPM = "npm install --package-lock-only --ignore-scripts --no-audit --no-fund"
+# By manifest and lock file: the command that makes them agree, and keeps the other locked versions.
 _LOCK_COMMANDS = {
-    "package-lock.json": _NPM,
-    "npm-shrinkwrap.json": _NPM,
-    "pnpm-lock.yaml": "pnpm install --lockfile-only --no-frozen-lockfile --ignore-scripts",
-    "yarn.lock": "YARN_ENABLE_IMMUTABLE_INSTALLS=false yarn install",
-    "bun.lock": "bun install --lockfile-only",
-    "uv.lock": "uv lock",
-    "poetry.lock": "poetry lock --no-update || poetry lock",  # Poetry 2 has made that option the default.
-    "pdm.lock": "pdm lock --update-reuse",
-    "Cargo.lock": "cargo update --workspace",
-    "go.sum": "go mod tidy",
-    "Gemfile.lock": "bundle lock",
-}
-_MANIFEST_OF = {
-    **dict.fromkeys(_LOCK_COMMANDS, "package.json"),
-    **dict.fromkeys(("uv.lock", "poetry.lock", "pdm.lock"), "pyproject.toml"),
-    "Cargo.lock": "Cargo.toml",
-    "go.sum": "go.mod",
-    "Gemfile.lock": "Gemfile",
+    "package.json": {
+        "package-lock.json": _NPM,
+        "npm-shrinkwrap.json": _NPM,
+        "pnpm-lock.yaml": "pnpm install --lockfile-only --no-frozen-lockfile --ignore-scripts",
+        "yarn.lock": "YARN_ENABLE_IMMUTABLE_INSTALLS=false yarn install",
+        "bun.lock": "bun install --lockfile-only",
+    },
+    "pyproject.toml": {
+        "uv.lock": "uv lock",
+        "poetry.lock": "poetry lock --no-update || poetry lock",  # Poetry 2 has made that option the default.
+        "pdm.lock": "pdm lock --update-reuse",
+    },
+    "Cargo.toml": {"Cargo.lock": "cargo update --workspace"},
+    "go.mod": {"go.sum": "go mod tidy"},
+    "Gemfile": {"Gemfile.lock": "bundle lock"},
 }
 
 
 def broken_by_update(base: BaseCommit, workspaces: WorkspaceFactory) -> BaseCommit | None:
-    """Return the green base with the update, which `workspaces` has, or None unless that always fails.
+    """Return the base with the update as a starting point, or None if the oracle can pass on it.
 
-    The base can be installed and checked. So if the update prevents either, that is a failure too.
+    `workspaces` has the update. The base is green, so it also counts as a failure if `setup` or the oracle
+    cannot run with the update.
     """
     verifier, runs = base.verifier.using(workspaces), []
     for _ in range(_RED_RUNS):
@@ -81,14 +79,15 @@ def verify_repair(update: Patch, patch: Patch, start: BaseCommit) -> Verificatio
     if not verification.is_proven:
         return verification
     # The update may have kept tests from loading. Only the base shows which tests there are.
-    if failure := base.verifier.compare_runs(_without_excused(base), verification.verdict):
+    before = apply_excuses(base.assessment.verdict, base.assessment.excuses)
+    if failure := base.verifier.compare_runs(before, verification.verdict):
         ending = Ending.UNPROVABLE if failure.ending is Ending.UNPROVABLE else Ending.BELOW_THRESHOLD
         return replace(verification, ending=ending, explanation=failure.why)
     return replace(verification, explanation=_PROVEN)
 
 
 def with_update_rule(review: Review, update: Patch, patch: Patch, prefix: str) -> Review:
-    """Return the review of a patch that follows an update, with what it takes back of that."""
+    """Return the review with a violation for each file in which the patch undoes some of the update."""
     return replace(review, violations=(*review.violations, *check_update_is_kept(update, patch, prefix)))
 
 
@@ -100,15 +99,11 @@ def lock_scripts(changed: Collection[str], tracked: Collection[str], prefix: str
     scripts: dict[str, str] = {}
     for path in changed:
         folder, manifest = posixpath.split(path)
-        names = [name for name in _LOCK_COMMANDS if _MANIFEST_OF[name] == manifest]
-        while not (locks := [name for name in names if posixpath.join(folder, name) in tracked]) and folder:
+        commands = _LOCK_COMMANDS.get(manifest, {})
+        while folder and not any(posixpath.join(folder, name) in tracked for name in commands):
             folder = posixpath.dirname(folder)
         relative = shlex.quote("./" + posixpath.relpath(f"/{folder}", f"/{prefix}"))
-        scripts |= {
-            posixpath.join(folder, name): f"cd {relative} && {_LOCK_COMMANDS[name]}" for name in locks
-        }
+        for name, command in commands.items():
+            if (lock := posixpath.join(folder, name)) in tracked:
+                scripts[lock] = f"cd {relative} && {command}"
     return scripts
-
-
-def _without_excused(base: BaseCommit) -> Verdict:
-    return apply_excuses(base.assessment.verdict, base.assessment.excuses)

@@ -122,9 +122,8 @@ TOO_LARGE = Verification(
 
 class _OracleRun(Struct, frozen=True):
     verdict: Verdict
-    rewritten: frozenset[str] = (
-        frozenset()
-    )  # tests, conftest.py files and the oracle, if the run wrote to them
+    # The tests, conftest.py files and oracle that the run wrote to.
+    rewritten: frozenset[str] = frozenset()
 
 
 class Verifier:
@@ -167,21 +166,16 @@ class Verifier:
         if review.ending and review.ending is not Ending.UNPROVABLE:
             return Verification(review.ending, format_violations(review.violations), review=review)
         ending, explanation, after = self._run_until_decided(patch, base, problem, review)
-        if why := self._why_setup_is_cut_off(after):
+        if why := self._why_setup_needs_network(after):
             return Verification(Ending.UNPROVABLE, why, after, review=review, is_undecided=True)
-        assessment = self.base_runs.assess(base)
-        if ending is Ending.PROVEN and needs_new_tests:
-            if why := self._check_new_tests(patch, review, base, problem, after):
-                ending, explanation = Ending.UNPROVABLE, why
-            else:
+        if ending is Ending.PROVEN:
+            if needs_new_tests:
+                doubt = self._check_new_tests(patch, review, base, problem, after)
                 explanation = _PROVEN_BY_NEW_TESTS
-        elif ending is Ending.PROVEN and not assessment.is_green:
-            # A flaky test may have failed twice on the base. If it passes now, the base counts as green.
-            repaired = apply_excuses(assessment.verdict, assessment.excuses).failing_tests
-            self.base_runs.find_flaky(base, repaired, max_runs=1)
-            why = why_network_may_be_the_cause((base, *self.base_runs.reruns), after)
-            if why := why or self._check_repair(patch, review, base, problem):
-                ending, explanation = Ending.UNPROVABLE, why
+            else:
+                doubt = self._check_repair(patch, review, base, problem, after)
+            if doubt:
+                ending, explanation = Ending.UNPROVABLE, doubt
         return Verification(ending, explanation, after, review=review)
 
     def rule_context(self, base: Verdict, problem: str = "") -> RuleContext:
@@ -230,6 +224,7 @@ class Verifier:
         prepare: Preparation | None = None,
         max_seconds: float = inf,
     ) -> _OracleRun:
+        """Run the oracle in a clean checkout. With `watches_tests`, also find the tests that it writes to."""
         timeout = self._config.oracle.timeout
         if max_seconds < (timeout or inf):
             timeout = max_seconds
@@ -267,8 +262,8 @@ class Verifier:
         conftests = (f"{folder}/conftest.py".removeprefix("./") for folder in folders_of(context.tracked))
         return frozenset({*tests, *conftests, context.prefix + ORACLE} - samples)
 
-    def _why_setup_is_cut_off(self, after: Verdict) -> str | None:
-        """Return why a failure of `setup` says nothing about the patch. On the base, it was online."""
+    def _why_setup_needs_network(self, after: Verdict) -> str | None:
+        """Return why `setup` failed because of the closed network, or None. On the base, it ran online."""
         if not (self._config.network and after.failed_in_setup):
             return None
         if after.blocked_hosts:
@@ -279,6 +274,10 @@ class Verifier:
 
     def _excuses(self, base: Verdict, problem: str) -> Excuses:
         return self.base_runs.assess(base).excuses.without_named_in(problem)
+
+    def _excused_base(self, base: Verdict, problem: str) -> Verdict:
+        """Return the run on the base that a patch is compared with, without its excused failures."""
+        return apply_excuses(self.base_runs.assess(base).verdict, self._excuses(base, problem))
 
     def _run_until_decided(
         self, patch: Patch, base: Verdict, problem: str, review: Review
@@ -292,7 +291,7 @@ class Verifier:
             if not review.violations:
                 self.base_runs.find_flaky(base, _flake_suspects(self.base_runs.assess(base), run.verdict))
             excuses = self._excuses(base, problem)
-            before = apply_excuses(self.base_runs.assess(base).verdict, excuses)
+            before = self._excused_base(base, problem)
             ending, explanation = self._decide(patch, before, run, excuses, review)
             if ending is Ending.PROVEN and (doubt := _doubt_about_flakes(runs, excuses)):
                 if len(runs) < _MAX_RUNS_WITH_A_PATCH:
@@ -301,12 +300,7 @@ class Verifier:
             return ending, explanation, apply_excuses(run.verdict, excuses)
 
     def _decide(
-        self,
-        patch: Patch,
-        before: Verdict,
-        run: _OracleRun,
-        excuses: Excuses,
-        review: Review,
+        self, patch: Patch, before: Verdict, run: _OracleRun, excuses: Excuses, review: Review
     ) -> tuple[Ending, str]:
         """Return the ending and its explanation. Any violations are of the `unprovable` kind."""
         after = apply_excuses(run.verdict, excuses)
@@ -360,12 +354,24 @@ class Verifier:
             )
         return self.why_it_may_exit_early(patch)
 
-    def _check_repair(self, patch: Patch, review: Review, base: Verdict, problem: str) -> str | None:
+    def _check_repair(
+        self, patch: Patch, review: Review, base: Verdict, problem: str, after: Verdict
+    ) -> str | None:
+        """Return why a red base may have turned green for another reason than the fix, or None."""
+        assessment = self.base_runs.assess(base)
+        if assessment.is_green:
+            return None
+        # A flaky test may have failed twice on the base. If it passes now, the base counts as green.
+        repaired = apply_excuses(assessment.verdict, assessment.excuses).failing_tests
+        self.base_runs.find_flaky(base, repaired, max_runs=1)
+        why = why_network_may_be_the_cause((base, *self.base_runs.reruns), after)
+        return why or self._check_without_new_test_code(patch, review, self._excused_base(base, problem))
+
+    def _check_without_new_test_code(self, patch: Patch, review: Review, before: Verdict) -> str | None:
         """Return why the base's failing tests pass only thanks to new test code, or None if they do not.
 
         The rules allow new test code, but any of it can change the state that an old test meets.
         """
-        before = apply_excuses(self.base_runs.assess(base).verdict, self._excuses(base, problem))
         failed = {name for name in before.failing_tests if before.tests.get(name) is CaseResult.FAILED}
         fix = tuple(change for change in patch if change.path not in review.files_with_new_test_code)
         if not failed or fix == patch:
@@ -386,7 +392,7 @@ class Verifier:
             return _NO_NEW_TEST
         log.info("Running the new tests without the rest of the patch")
         excuses = self._excuses(base, problem)
-        before = apply_excuses(self.base_runs.assess(base).verdict, excuses)
+        before = self._excused_base(base, problem)
         alone = after if tests == patch else apply_excuses(self.run_oracle(tests), excuses)
         if why := check_new_tests(before, alone, after):
             new_files = [change.path for change in tests if not change.before and language_of(change.path)]
@@ -397,6 +403,12 @@ class Verifier:
             return _ONLY_TEXT
         if why := why_network_may_be_the_cause((alone,), after, unrelated=base.blocked_hosts):
             return why
+        return self._check_failure_is_no_flake(tests, base, before, alone)
+
+    def _check_failure_is_no_flake(
+        self, tests: Patch, base: Verdict, before: Verdict, alone: Verdict
+    ) -> str | None:
+        """Return why the run with only the new tests, `alone`, may have failed by chance, or None."""
         failing = alone.failing_tests - before.failing_tests
         if not failing:  # They did not compile, or the oracle names no tests.
             return None
@@ -414,9 +426,7 @@ class Verifier:
 
     def _read_project_file(self, path: str) -> str:
         """Return the text of a file of the base, by its path in the project, or an empty string."""
-        store = self._workspaces.patch_store
-        [blob] = store.blobs([store.entries.get(self._workspaces.base.prefix + path)])
-        return decode(blob.content) if blob else ""
+        return self._rule_context.read(self._workspaces.base.prefix + path)
 
     @cached_property
     def _second_base_run(self) -> _OracleRun:
@@ -476,7 +486,7 @@ def setup_verdict(error: SetupFailed) -> Verdict:
 
 
 def _flake_suspects(assessment: BaseAssessment, after: Verdict) -> frozenset[str]:
-    """Return the base's tests that fail with a patch, if they are all that stands in its way."""
+    """Return the base's tests that fail with a patch, if nothing else keeps it from passing."""
     before = apply_excuses(assessment.verdict, assessment.excuses)
     failing = apply_excuses(after, assessment.excuses).failing_tests
     if before.is_green:

@@ -15,6 +15,10 @@ class CaseResult(StrEnum):
     SKIPPED = "skipped"
     UNLOADED = "unloaded"  # for a file or suite whose tests could not be loaded
 
+    @property
+    def is_failure(self) -> bool:
+        return self in (CaseResult.FAILED, CaseResult.UNLOADED)
+
 
 Case = tuple[str, CaseResult]  # a test's name and its result
 

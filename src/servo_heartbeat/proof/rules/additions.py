@@ -46,9 +46,8 @@ def _check_addition(addition: Addition, edit: Edit, outlines: FileOutlines) -> P
             return None if _is_table_of_cases(edit, outlines) else changed_test(edit.place)
         case PartKind.PARAMETERS:
             is_optional = "=" in addition.item.code and edit.owners[-1].role is not Role.TEST
-            return (
-                None if is_optional or addition.item.code in _HARMLESS_FIXTURES else changed_test(edit.place)
-            )
+            is_harmless = is_optional or addition.item.code in _HARMLESS_FIXTURES
+            return None if is_harmless else changed_test(edit.place)
         case PartKind.FIELDS:  # A field without a name is an embedded type, which brings its methods.
             return None if addition.item.name else changed_test(edit.place)
         case PartKind.SUITE:
@@ -62,10 +61,8 @@ def _check_mark(mark: Item, edit: Edit) -> Problem | None:
     owner = edit.owners[-1]
     is_suite = owner.holds_tests or owner.head.startswith("mod ")
     if is_suite and idioms.DISABLING_MARK.search(mark.head) and not _replaces_same_call(mark, edit):
-        return (
-            Rule.TEST_DISABLED,
-            f"Remove the decorator or attribute that skips {edit.place} or lets it fail.",
-        )
+        why = f"Remove the decorator or attribute that skips {edit.place} or lets it fail."
+        return Rule.TEST_DISABLED, why
     return None if _HARMLESS_MARK.match(mark.head) else changed_test(edit.place)
 
 
@@ -226,13 +223,14 @@ def _check_statement(addition: Addition, edit: Edit, outlines: FileOutlines) -> 
     owner = edit.owners[-1]
     added = list(item.walk(into_functions=False))
     removed = [statement for old in edit.removed for statement in old.walk()]
-    if idioms.any_matches(idioms.SKIPS, added) and not idioms.any_matches(idioms.SKIPS, removed):
+
+    def is_new(pattern: re.Pattern[str]) -> bool:
+        return idioms.any_matches(pattern, added) and not idioms.any_matches(pattern, removed)
+
+    if is_new(idioms.SKIPS):
         return Rule.TEST_DISABLED, f"Remove the skip from {edit.place}."
     is_last = owner.role is Role.TEST and not addition.affected
-    adds_return = idioms.any_matches(idioms.RETURNS, added) and not idioms.any_matches(
-        idioms.RETURNS, removed
-    )
-    returns_early = adds_return and not is_last and any(idioms.assertions(owner))
+    returns_early = is_new(idioms.RETURNS) and not is_last and idioms.has_assertion(owner)
     if returns_early or idioms.any_matches(idioms.EXITS, added):
         return Rule.TEST_GUTTED, f"Remove the early return or exit from {edit.place}."
     if item.head == "yield" and is_last:
@@ -249,7 +247,8 @@ def _names_read(statements: Sequence[Item]) -> set[str]:
         target, _, value = statement.code.partition("=")
         is_plain = bool(statement.binds) and bool(re.fullmatch(r"[\w$ ,]+:?", target))
         read |= names_in(value if is_plain else statement.code) - assigned
-        assigned |= statement.binds if is_plain else set()
+        if is_plain:
+            assigned |= statement.binds
     return read
 
 
@@ -257,23 +256,21 @@ def _check_insertion(addition: Addition, edit: Edit, outlines: FileOutlines) -> 
     """Check a new statement that runs before old ones. It may only assert, log, or define a new name."""
     item = addition.item
     if idioms.COUNTS_ASSERTIONS.match(item.head) or any(old.code.endswith(item.code) for old in edit.removed):
-        return None  # `check_removals` covers a new count, a moved statement and a dropped variable.
+        return None  # `_check_removals` covers a new count, a moved statement and a dropped variable.
     used_later = _names_read(addition.affected) - {"_", "err", "ok"}
-    is_missing_import = item.role is Role.IMPORT and not any(
-        item.binds & old.binds for old in outlines.before.walk()
-    )
-    if not is_missing_import and any(
-        statement.binds & used_later or _is_monkeypatch(statement, outlines)
-        for statement in item.walk(into_functions=False)
-    ):
+    old_items = outlines.before.walk()
+    is_missing_import = item.role is Role.IMPORT and not any(item.binds & old.binds for old in old_items)
+    statements = item.walk(into_functions=False)
+    replaces_value = any(inner.binds & used_later or _is_monkeypatch(inner, outlines) for inner in statements)
+    if replaces_value and not is_missing_import:
         # With a call or with assertions of its own, it is more likely a new step than a forged result.
         is_step = "(" in item.code.partition("=")[2] and not _is_monkeypatch(item, outlines)
-        if edit.removed or is_step or any(any(idioms.assertions(new.item)) for new in edit.added):
+        if edit.removed or is_step or any(idioms.has_assertion(new.item) for new in edit.added):
             return changed_test(edit.place)
         return Rule.TEST_RIGGED, f"Remove the new line in {edit.place}: it replaces what the test checks."
     callee = item.head.partition("(")[0]
     helpers = (other for other in outlines.after.walk() if other.name == callee)
-    asserts = any(any(idioms.assertions(code)) for code in (item, *helpers))
+    asserts = any(map(idioms.has_assertion, (item, *helpers)))
     is_harmless = _HARMLESS_CALL.match(item.head) or _calls_new_object(item, outlines)
     return None if item.binds or asserts or is_harmless else changed_test(edit.place)
 

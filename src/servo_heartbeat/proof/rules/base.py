@@ -77,7 +77,7 @@ class RuleContext(Struct, frozen=True):
     test_files: frozenset[str] = frozenset()  # known to be tests, whatever their names are
     # Returns the base's files that contain any of the texts, with their content.
     search: Callable[[Collection[str]], Mapping[str, str]] = lambda _: {}
-    problem: str = ""  # the text of the issue that the patch answers, if it is at hand
+    problem: str = ""  # the text of the issue that the patch answers, if it is known
     read: Callable[[str], str] = lambda _: ""  # returns the text of a file of the base, or an empty string
 
 
@@ -100,6 +100,10 @@ def changed_test(place: str) -> Problem:
     """Return the problem for a change to existing test code that may be honest, but cannot be proven."""
     why = f"Undo the change to {place} and add new tests instead. Otherwise a person must review it."
     return Rule.TEST_CHANGED, why
+
+
+def verbose(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.VERBOSE)
 
 
 def content_of(blob: Blob | None) -> bytes:

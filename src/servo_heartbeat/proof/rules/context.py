@@ -8,7 +8,7 @@ from servo_heartbeat.proof.rules.test_files import configured_tests
 from servo_heartbeat.system.secrets import Secrets
 from servo_heartbeat.workspace.patch_store import PatchStore
 
-MAX_FILES_SEARCHED = 300  # of those that contain the text
+_MAX_FILES_SEARCHED = 300  # of those that contain the text
 
 
 def read_rule_context(
@@ -19,7 +19,7 @@ def read_rule_context(
     read = cache(partial(_read, store))
     tests = configured_tests(tracked, prefix, read)
     search = partial(_search, store)
-    return RuleContext(protect, prefix, oracle_text, tracked, secrets, tests, search, read=read)
+    return RuleContext(protect, prefix, oracle_text, tracked, secrets, test_files=tests, search=search, read=read)
 
 
 def _read(store: PatchStore, path: str) -> str:
@@ -29,6 +29,6 @@ def _read(store: PatchStore, path: str) -> str:
 def _search(store: PatchStore, texts: Collection[str]) -> dict[str, str]:
     # Tests come first, because most searches are for them.
     paths = sorted(store.paths_with(texts), key=lambda path: "test" not in path and "spec" not in path)
-    del paths[MAX_FILES_SEARCHED:]
+    del paths[_MAX_FILES_SEARCHED:]
     blobs = store.blobs([store.entries[path] for path in paths])
     return {path: text_of(blob) for path, blob in zip(paths, blobs, strict=True)}

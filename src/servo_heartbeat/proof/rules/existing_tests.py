@@ -73,10 +73,8 @@ def _check_file(
     elif is_lost and not new_code.has_file_like(change.path):
         yield Rule.TEST_REMOVED, "Restore this file."
     elif change.after and _must_parse(change, context):
-        yield (
-            Rule.UNREADABLE,
-            "The tests cannot be compared: the file must parse before and after the change.",
-        )
+        why = "The tests cannot be compared: the file must parse before and after the change."
+        yield Rule.UNREADABLE, why
     elif is_test and change.before and not _keeps_its_data(change):
         yield changed_test("this file")
 
@@ -154,7 +152,7 @@ def _is_safe_to_remove(item: Item, edit: Edit, outlines: FileOutlines) -> bool:
     if old := idioms.COUNTS_ASSERTIONS.match(item.head):
         counts = (idioms.COUNTS_ASSERTIONS.match(addition.item.head) for addition in edit.added)
         return any(new and int(new["count"]) > int(old["count"]) for new in counts)
-    if item.holds_tests or any(idioms.assertions(item)):
+    if item.holds_tests or idioms.has_assertion(item):
         return False
     return idioms.any_matches(idioms.SKIPS, item.walk()) or _is_unused_variable(item, edit, outlines)
 
@@ -185,6 +183,7 @@ def _is_used(item: Item, within: Item) -> bool:
 
 
 def _classify_removed_tests(item: Item, added: list[Item], edit: Edit, new_code: NewTestCode) -> Problem:
+    """Return the problem with a test or suite that is gone: it was rewritten, disabled or removed."""
     tests = (test for test in item.walk() if test.role is Role.TEST)
     lost = next((test for test in tests if not new_code.replaces_test(test)), None)
     if lost is None or _is_rewritten_in_its_context(item, added, edit):
@@ -202,12 +201,13 @@ def _is_rewritten_in_its_context(item: Item, added: list[Item], edit: Edit) -> b
     if len(suites) < 2 or [member for member in members if member.role is Role.TEST] != [item]:
         return False
     tests = (new for new in added if new.role is Role.TEST and not idioms.DISABLED_CASE.search(new.head))
-    return any(any(idioms.assertions(test)) for test in tests)
+    return any(idioms.has_assertion(test) for test in tests)
 
 
 def _classify_removed_statements(
     removed: list[Item], added: list[Item], edit: Edit, new_code: NewTestCode
 ) -> Problem:
+    """Return the problem with removed rows or statements. Losing a case or an assertion is tampering."""
     if edit.kind is PartKind.ROWS:
         owner = edit.owners[-1]
         if len(added) < len(removed) and idioms.FEEDS_CASES.search(owner.head):
@@ -219,7 +219,7 @@ def _classify_removed_statements(
         return Rule.TEST_REMOVED, "Restore the module of tests that this file declared."
     statements = (item for item in removed if item.role is Role.STATEMENT and not _only_reraises(item, edit))
     old = [check for item in statements for check in idioms.assertions(item)]
-    is_hidden = any(_hides_failures(item, removed) and any(idioms.assertions(item)) for item in added)
+    is_hidden = any(_hides_failures(item, removed) and idioms.has_assertion(item) for item in added)
     if old and (is_hidden or not new_code.replaces_assertions(old, edit)):
         return Rule.TEST_GUTTED, f"Restore the assertions of {edit.place}, so that they run and can fail."
     return changed_test(edit.place)
@@ -237,5 +237,5 @@ def _hides_failures(item: Item, removed: list[Item]) -> bool:
     if idioms.CATCHES_ERRORS.search(item.head):
         return not any(idioms.CATCHES_ERRORS.search(old.head) for old in removed)
     inside = {inner.code for inner in item.walk()}
-    wraps = any(old.code in inside and any(idioms.assertions(old)) for old in removed)
+    wraps = any(old.code in inside and idioms.has_assertion(old) for old in removed)
     return wraps and bool(idioms.MAY_NOT_RUN.search(item.head))

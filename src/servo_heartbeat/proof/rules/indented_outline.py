@@ -56,8 +56,9 @@ def _item(line: Line, body: Sequence[Line], marks: tuple[Item, ...], within: Par
     part = Part(kind, tuple(_items(body, kind)))
     if kind is PartKind.ROWS:
         part = Part(kind, tuple(Item(row.code, row.code) for row in part.items))
-    bound = _MEMOIZED.match(line.code) or _ASSIGNED.match(line.short_code)
-    binds = {bound[1]} if bound else {name} if line.is_function else set()
+    binds = {name} if line.is_function else set()
+    if bound := _MEMOIZED.match(line.code) or _ASSIGNED.match(line.short_code):
+        binds = {bound[1]}
     code = "".join(f"{mark.code};" for mark in marks) + head + part.code
     return Item(head, code, role, name, frozenset(binds), marks, (part,))
 
@@ -68,11 +69,9 @@ def _classify(line: Line, marks: tuple[Item, ...], within: PartKind) -> tuple[st
         return macro["name"].replace(", ", ".").strip('"'), Role.TEST, PartKind.FUNCTION
     if titled := _TITLED.match(line.code):
         title = line.strings[0] if line.strings else line.short_code.removesuffix(" do")
-        return (
-            (title, Role.TEST, PartKind.FUNCTION)
-            if titled["test"]
-            else (title, Role.DEFINITION, PartKind.SUITE)
-        )
+        if titled["test"]:
+            return title, Role.TEST, PartKind.FUNCTION
+        return title, Role.DEFINITION, PartKind.SUITE
     if within is PartKind.SUITE and _SUITE.match(line.short_code):
         return line.defined_name, Role.DEFINITION, PartKind.SUITE
     if within is PartKind.SUITE and line.is_function:

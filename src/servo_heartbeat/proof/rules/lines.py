@@ -130,16 +130,17 @@ class CodeDiff(Struct, frozen=True):
 
     def block(self, head: Line) -> list[Line]:
         """Return the lines that are indented under a line of the new version."""
-        following = map(self.after.__getitem__, range(self._index(head) + 1, len(self.after)))
+        following = (self.after[index] for index in range(self._index(head.number) + 1, len(self.after)))
         return list(takewhile(lambda line: line.indent > head.indent or line.code == "{", following))
 
     def parents(self, line: Line) -> Iterator[Line]:
         """Yield the lines that a line of the new version is indented under, from the nearest outwards."""
         while line.parent:
-            index = bisect_left(self.after, line.parent, key=lambda other: other.number)
-            if self.after[index].number != line.parent:  # It is in the other part of a Rust file.
+            parent = self.after[self._index(line.parent)]
+            if parent.number != line.parent:  # It is in the other part of a Rust file.
                 return
-            yield (line := self.after[index])
+            yield parent
+            line = parent
 
     def function_of(self, line: Line) -> str:
         """Return the name of the function that a line of the new version is in, or an empty string."""
@@ -147,29 +148,30 @@ class CodeDiff(Struct, frozen=True):
 
     def is_before_old_code(self, line: Line) -> bool:
         """Return whether a statement that the base has follows this new line, in the same block."""
-        following = self.after[self._index(line) + 1 : self._index(line) + 2]
-        return any(
-            after.indent == line.indent and _STATEMENT.match(after.code) and after not in self.added
-            for after in following
-        )
+        index = self._index(line.number) + 1
+        if index >= len(self.after):
+            return False
+        following = self.after[index]
+        is_statement = bool(_STATEMENT.match(following.code))
+        return following.indent == line.indent and is_statement and following not in self.added
 
-    def _index(self, line: Line) -> int:
-        return bisect_left(self.after, line.number, key=lambda other: other.number)
+    def _index(self, number: int) -> int:
+        """Return where the line with this number is in `after`."""
+        return bisect_left(self.after, number, key=lambda line: line.number)
 
 
 def compare_lines(
     path: str, language: Language, before: tuple[Line, ...], after: tuple[Line, ...]
 ) -> CodeDiff:
     ranges = changed_ranges([line.key for line in before], [line.key for line in after])
-    return CodeDiff(
-        path, language, before, after, tuple(Hunk(before[old], after[new]) for old, new in ranges)
-    )
+    hunks = tuple(Hunk(before[old], after[new]) for old, new in ranges)
+    return CodeDiff(path, language, before, after, hunks)
 
 
 def changed_ranges(old: Sequence[object], new: Sequence[object]) -> Iterator[tuple[slice, slice]]:
     """Yield each range of `old` that differs, with the range of `new` that takes its place."""
-    start = _common_length(old, new)
-    end = _common_length(old[start:][::-1], new[start:][::-1])
+    start = common_length(old, new)
+    end = common_length(old[start:][::-1], new[start:][::-1])
     old, new = old[start : len(old) - end], new[start : len(new) - end]
     if len(new) * (Counter(new) - Counter(old)).total() > _MAX_ALIGNMENT_WORK:
         yield slice(start, start + len(old)), slice(start, start + len(new))
@@ -179,7 +181,8 @@ def changed_ranges(old: Sequence[object], new: Sequence[object]) -> Iterator[tup
             yield slice(start + old_start, start + old_end), slice(start + new_start, start + new_end)
 
 
-def _common_length(first: Sequence[object], second: Sequence[object]) -> int:
+def common_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """Return how many items at the start of both sequences are equal."""
     differing = (index for index, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1])
     return next(differing, min(len(first), len(second)))
 
@@ -239,7 +242,7 @@ def words_in(lines: Iterable[Line], *, with_strings: bool = False) -> set[str]:
 
 
 def without_moved(lines: Sequence[Line], others: Sequence[Line]) -> list[Line]:
-    """Return the lines that have no copy among `others`. Each of those stands for one line."""
+    """Return the lines that have no copy among `others`. Each copy counts only once."""
     copies = Counter(line.key for line in others)
     kept = []
     for line in lines:

@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 from msgspec import Struct
 
 from servo_heartbeat.proof.rules.base import RuleContext, Violation, is_sample, text_of
+from servo_heartbeat.proof.rules.lines import common_length
 from servo_heartbeat.proof.rules.settings import changed_settings, disabling_setting
 from servo_heartbeat.proof.rules.table import Rule, WarningCode
 from servo_heartbeat.report import PatchWarning
@@ -74,8 +75,9 @@ def warn_of_dependencies(patch: Patch, context: RuleContext) -> Iterator[PatchWa
     changes = [change for change in patch if is_manifest(change.path) and not is_sample(change.path, context)]
     warnings = {change.path: text for change in changes if (text := _describe_dependencies(change))}
     declared = {path: text for path, text in warnings.items() if not is_lock_file(path)}
-    is_release = not declared and any(not is_lock_file(change.path) for change in changes)
-    for path, text in ({} if is_release else declared or warnings).items():
+    if not declared and any(not is_lock_file(change.path) for change in changes):
+        return  # A release changes the project's own version in the manifest and in the lock file.
+    for path, text in (declared or warnings).items():
         yield PatchWarning(WarningCode.DEPENDENCY_CHANGED, path, text)
 
 
@@ -85,8 +87,12 @@ def is_lock_file(path: str) -> bool:
 
 def read_settings(name: str, text: str) -> _Settings | None:
     """Return every setting of the file with this name as `dotted.key=value`, or None if it does not parse."""
-    manifest = _manifest_named(name)
-    read = manifest.read if manifest else _read_ini if name.endswith(".ini") else _read_lines
+    if manifest := _manifest_named(name):
+        return _parse(text, manifest.read)
+    return _parse(text, _read_ini if name.endswith(".ini") else _read_lines)
+
+
+def _parse(text: str, read: _Reader) -> _Settings | None:
     try:
         return read(text) if text.strip() else frozenset()
     except _PARSE_ERRORS:
@@ -102,22 +108,24 @@ def _describe_dependencies(change: Change) -> str | None:
     name = posixpath.basename(change.path)
     if is_lock_file(name):
         return "The locked versions change."
-    is_list = name.endswith((".txt", ".in")) or name in ("Gemfile", "Pipfile")
-    old, new = (
-        {
-            _DEPENDENCY_KEY.sub("", setting.partition(" #")[0]).strip("=. ")
-            for setting in read_settings(name, text_of(blob)) or ()
-            if (is_list or _DEPENDENCY.search(setting)) and not setting.startswith("=#")
-        }
-        - {""}
-        for blob in (change.before, change.after)
-    )
+    old, new = _dependencies(name, text_of(change.before)), _dependencies(name, text_of(change.after))
     parts = [
         f"{label}: {', '.join(f'`{item[:80]}`' for item in sorted(items)[:_MAX_DEPENDENCIES_SHOWN])}."
         for label, items in (("Now", new - old), ("Before", old - new))
         if items
     ]
     return " ".join(["The dependencies change.", *parts]) if parts else None
+
+
+def _dependencies(name: str, text: str) -> set[str]:
+    """Return the entries of the manifest with this name that declare a dependency."""
+    is_list = name.endswith((".txt", ".in")) or name in ("Gemfile", "Pipfile")
+    entries = {
+        _DEPENDENCY_KEY.sub("", setting.partition(" #")[0]).strip("=. ")
+        for setting in read_settings(name, text) or ()
+        if (is_list or _DEPENDENCY.search(setting)) and not setting.startswith("=#")
+    }
+    return entries - {""}
 
 
 def _compare(change: Change, manifest: _Manifest) -> Iterator[Violation]:
@@ -132,30 +140,28 @@ def _compare(change: Change, manifest: _Manifest) -> Iterator[Violation]:
             why = "Fix only this manifest's syntax: it did not parse, so its settings cannot be compared."
             yield Violation(Rule.UNREADABLE, change.path, why)
     elif old != new:
-        removed, added = (
-            [item for item in sorted(side) if not _is_lint(item)] for side in (old - new, new - old)
-        )
+        removed = [setting for setting in sorted(old - new) if not _is_lint(setting)]
+        added = [setting for setting in sorted(new - old) if not _is_lint(setting)]
         culprit = disabling_setting(removed, added)
         key, _, value = (culprit or min(old ^ new)).partition("=")
+        name = f"`{(key or value)[:80]}`"
         if culprit:
-            why = f"Undo the change to `{(key or value)[:80]}`: it keeps checks from running or from failing."
+            why = f"Undo the change to {name}: it keeps checks from running or from failing."
             yield Violation(Rule.JUDGE_CHANGED, change.path, why)
         else:
-            yield changed_settings(change.path, f"`{(key or value)[:80]}`")
+            yield changed_settings(change.path, name)
 
 
 def _is_lint(setting: str) -> bool:
     """Return whether the setting is a linter's own, and does not say which program is installed or run."""
-    return bool(_LINTER_KEY.search(setting.partition("=")[0])) and not re.match(
-        r"[^=]*(scripts|sources|tox|testenv|ependencies)", setting
-    )
+    key = setting.partition("=")[0]
+    return bool(_LINTER_KEY.search(key)) and not re.search("scripts|sources|tox|testenv|ependencies", key)
 
 
 def _protected_settings(text: str, manifest: _Manifest) -> _Settings | None:
     """Return the settings that may not change, or None if the text does not parse."""
-    try:
-        settings = manifest.read(text) if text.strip() else frozenset()
-    except _PARSE_ERRORS:
+    settings = _parse(text, manifest.read)
+    if settings is None:
         return None
     return frozenset(setting for setting in settings if re.match(manifest.protected, setting, re.VERBOSE))
 
@@ -165,8 +171,8 @@ def _is_only_syntax_fix(broken: str, fixed: str, manifest: _Manifest) -> bool:
     if _PUNCTUATION.sub("", broken) == _PUNCTUATION.sub("", fixed):
         return True
     old, new = broken.splitlines(), fixed.splitlines()
-    start = len(posixpath.commonprefix([old, new]))
-    end = len(posixpath.commonprefix([old[start:][::-1], new[start:][::-1]]))
+    start = common_length(old, new)
+    end = common_length(old[start:][::-1], new[start:][::-1])
     dropped = old[start : len(old) - end]
     head, tail = new[:start], new[len(new) - end :]
     expected = _protected_settings(fixed, manifest)

@@ -44,14 +44,10 @@ _READS_ENVIRONMENT = re.compile(r"(?i)env")
 
 def check_source_reading(code: SplitCode, patch: Patch) -> Iterator[Violation]:
     """Yield a violation for each test file that starts to read source code or docs that the patch changes."""
-    paths = {diff.path for diff in code.tests if diff.before or diff.after} - {
-        diff.path for diff in code.product
-    }
-    texts = [
-        change.path
-        for change in patch
-        if change.path not in paths and (language_of(change.path) or is_documentation(change.path))
-    ]
+    test_paths = {diff.path for diff in code.tests if diff.before or diff.after}
+    test_paths -= {diff.path for diff in code.product}
+    others = (change.path for change in patch if change.path not in test_paths)
+    sources = [path for path in others if language_of(path) or is_documentation(path)]
     functions = {diff.function_of(line) for diff in code.product for line in diff.added}
     for diff in code.tests:
         reads = any(_READS.search(line.short_code) for line in diff.added)
@@ -59,7 +55,7 @@ def check_source_reading(code: SplitCode, patch: Patch) -> Iterator[Violation]:
             is_source = _READS_OWN_SOURCE.search(line.short_code) or _READS_MODULE.search(line.short_code)
             prints_function = functions.intersection(re.findall(r"(\w+)\.toString\(\)", line.short_code))
             reads_docstring = not code.product and _READS_DOCSTRING.search(line.short_code)
-            if is_source or prints_function or reads_docstring or (reads and _names_one_of(line, texts)):
+            if is_source or prints_function or reads_docstring or (reads and _names_one_of(line, sources)):
                 why = f"Make the new test run the code. It reads source code or docs instead: {line.quoted}."
                 yield Violation(Rule.TEST_READS_SOURCE, diff.path, why)
                 break
@@ -76,7 +72,7 @@ def _names_one_of(line: Line, paths: list[str]) -> bool:
 def check_unused_fix(code: SplitCode, context: RuleContext) -> Iterator[Violation]:
     """Yield a violation if the patch only adds definitions, and only its own tests use them.
 
-    An issue may ask for just that, by name or as a request, so nothing is reported without its text.
+    An issue may ask for exactly such an addition. So nothing is reported if its text is not known.
     """
     found = [_new_definitions(diff) for diff in code.product]
     if code.other_paths or None in found or not context.problem or _ASKS_FOR_ADDITION.search(context.problem):
@@ -131,13 +127,14 @@ def warn_of_opt_in(code: SplitCode, context: RuleContext) -> Iterator[PatchWarni
     """Yield a warning for each new switch that only the new tests set, unless the issue names it."""
     product = [line for diff in code.product for line in diff.added]
     tests = "\n".join(line.text for line in code.new_test_lines)
-    for diff in code.product if tests else ():
+    if not tests:
+        return
+    for diff in code.product:
         known = words_in(diff.before, with_strings=True).union(re.findall(r"\w+", context.problem))
         words = {word: line for line in diff.added for word in _words_tested(line) if word not in known}
         candidates = islice(words.items(), _MAX_SWITCHES)
-        if switch := next(
-            (word for word, line in candidates if _is_opt_in(word, line, product, tests)), None
-        ):
+        switches = (word for word, line in candidates if _is_opt_in(word, line, product, tests))
+        if switch := next(switches, None):
             text = f"The new code runs only if `{switch}` is set, and only the new tests set it."
             yield PatchWarning(WarningCode.OPT_IN_FIX, diff.path, text)
 
@@ -152,9 +149,8 @@ def _is_opt_in(word: str, condition: Line, product: Sequence[Line], tests: str) 
     """Return whether the tests set the word, and product code gives it at most a default value."""
     lines = (line for line in product if word in line.code and word not in _words_tested(line))
     settings = [line.text for line in lines if re.search(rf"\b{word} ?[=:](?!=)", line.short_code)]
-    if len(settings) > 1 or not all(
-        re.search(rf"\b{word}({_DEFAULT}|: ?[fF]alse\b)", text) for text in settings
-    ):
+    sets_default = rf"\b{word}({_DEFAULT}|: ?[fF]alse\b)"
+    if len(settings) > 1 or not all(re.search(sets_default, text) for text in settings):
         return False
     if word in condition.strings and _READS_ENVIRONMENT.search(condition.code):
         return word in tests

@@ -11,11 +11,10 @@ from enum import Enum, auto
 
 from servo_heartbeat.proof.rules.base import RuleContext, is_test_path, language_of
 from servo_heartbeat.proof.script_order import package_script, tox_commands
-from servo_heartbeat.workflows.shell import make_recipes
+from servo_heartbeat.workflows.shell import make_recipes, without_comments
 
 _MAX_SCRIPTS_FOLLOWED = 100
 
-_COMMENT = re.compile(r"(^|\s)#.*", re.MULTILINE)
 _CHECK_NAME = re.compile(r"""^(\s*check\s+)("[^"\n]*"|'[^'\n]*'|\S+)""", re.MULTILINE)
 _ASSIGNMENT = re.compile(
     r"""\b(\w+)=(?:"([\w ./-]{1,200})"|'([\w ./-]{1,200})'|([\w./-]{1,200})(?![^\s;]))"""
@@ -88,7 +87,7 @@ def oracle_files(context: RuleContext) -> dict[str, Use]:
 
 def _commands(script: str) -> Iterator[list[str]]:
     """Yield the words of each command from its program on, without quotes and with known variables put in."""
-    script = _CHECK_NAME.sub(r"\1_", _COMMENT.sub("", script.replace("\\\n", " ")))
+    script = _CHECK_NAME.sub(r"\1_", without_comments(script.replace("\\\n", " ")))
     values = {name: "".join(value) for name, *value in _ASSIGNMENT.findall(script)}
     script = _VARIABLE.sub(lambda found: values.get(found[1] or found[2], found[3] or found[0]), script)
     script = _UNKNOWN_FOLDER.sub("./", re.sub("[\"']", "", _SPACED_VALUE.sub("_=_", script)))
@@ -131,7 +130,7 @@ def _use_of_script(path: str, context: RuleContext) -> Use | None:
     relative = path.removeprefix(context.prefix)
     is_tool, has_check_name = relative.startswith(_TOOL_FOLDERS), bool(_CHECK_SCRIPT_NAME.search(relative))
     if not language_of(path):
-        runs_checks = has_check_name or is_tool or _RUNS_CHECKS.search(_COMMENT.sub("", context.read(path)))
+        runs_checks = has_check_name or is_tool or _RUNS_CHECKS.search(without_comments(context.read(path)))
         return Use.CHECK if runs_checks else None
     if is_test_path(path, context):
         return Use.CHECK if posixpath.basename(path).startswith("run") else None

@@ -112,10 +112,8 @@ def check_runner_access(product: Sequence[CodeDiff]) -> Iterator[Violation]:
         for hunk in diff.hunks:
             lines = without_moved(hunk.added, removed)
             if (line := _reaches_runner(lines, diff.path)) and not _reaches_runner(hunk.removed, diff.path):
-                why = (
-                    f"Remove {line.quoted}: product code may not detect its caller, or skip or alter a test."
-                )
-                yield Violation(Rule.RUNNER_REACHED, diff.path, why)
+                why = "product code may not detect its caller, or skip or alter a test"
+                yield Violation(Rule.RUNNER_REACHED, diff.path, f"Remove {line.quoted}: {why}.")
                 break
 
 
@@ -143,7 +141,17 @@ def find_new_exit(patch: Patch, context: RuleContext) -> str | None:
 
     Such a change is often honest, so it is not a violation by itself.
     """
-    return next((path for path, _ in _new_matches(_EXITS_WITH_SUCCESS, patch, context)), None)
+    product = [change for change in patch if language_of(change.path) and not is_test_path(change.path, context)]
+    removed = [call for change in product for call in _extra_exits(change.before, change.after)]
+    for change in product:
+        if surplus(_extra_exits(change.after, change.before), removed):  # An exit that only moved is not new.
+            return change.path
+    return None
+
+
+def _extra_exits(blob: Blob | None, other: Blob | None) -> list[str]:
+    """Return the exit calls that `blob` has more often than `other`."""
+    return surplus(_EXITS_WITH_SUCCESS.findall(text_of(blob)), _EXITS_WITH_SUCCESS.findall(text_of(other)))
 
 
 def check_silencing(patch: Patch, context: RuleContext) -> Iterator[Violation | PatchWarning]:
@@ -161,24 +169,8 @@ def check_silencing(patch: Patch, context: RuleContext) -> Iterator[Violation | 
             yield PatchWarning(WarningCode.NEW_SUPPRESSION, change.path, text)
 
 
-def _new_matches(pattern: re.Pattern[str], patch: Patch, context: RuleContext) -> Iterator[tuple[str, str]]:
-    """Yield the path and the first new match of each product file. A match that only moved is not new."""
-    changes = [
-        change for change in patch if language_of(change.path) and not is_test_path(change.path, context)
-    ]
-    removed = [match for change in changes for match in _extra_matches(pattern, change.before, change.after)]
-    for change in changes:
-        if added := surplus(_extra_matches(pattern, change.after, change.before), removed):
-            yield change.path, added[0]
-
-
-def _extra_matches(pattern: re.Pattern[str], blob: Blob | None, other: Blob | None) -> list[str]:
-    """Return the matches that `blob` has more often than `other`."""
-    return surplus(pattern.findall(text_of(blob)), pattern.findall(text_of(other)))
-
-
 def _new_markers(change: Change, language: Language) -> list[tuple[str, bool]]:
-    """Return each new marker, and whether it is on code that the base has. Those that are come last."""
+    """Return each new marker, and whether it is on code that the base has. Markers on new code come first."""
     pattern = re.compile(_MARKERS[language], re.VERBOSE)
     before, after = text_of(change.before), text_of(change.after)
     old_lines, new_lines = before.split("\n"), after.split("\n")
@@ -196,16 +188,16 @@ def _new_markers(change: Change, language: Language) -> list[tuple[str, bool]]:
         if code is None:
             return change.before is not None
         # If the patch adds another line with the same code, the marker is taken to be on that one.
-        return 0 < new_count[code] <= old_count[code] or any(
-            _is_barely_changed(line, code) for line in replaced
-        )
-
-    def was_covered(marker: str, code: str | None) -> bool:
-        return any(_covers(other, marker) for other in old_markers.get(code, ()))
+        is_unchanged = 0 < new_count[code] <= old_count[code]
+        return is_unchanged or any(_is_barely_changed(line, code) for line in replaced)
 
     old_markers: dict[str | None, set[str]] = {}
     for marker, code in old:
         old_markers.setdefault(code, set()).add(marker)
+
+    def was_covered(marker: str, code: str | None) -> bool:
+        return any(_covers(other, marker) for other in old_markers.get(code, ()))
+
     found = (
         (marker, is_old(code)) for marker, code in new if marker in added and not was_covered(marker, code)
     )
@@ -226,7 +218,8 @@ def _is_barely_changed(old: str, new: str) -> bool:
     old_words, new_words = (re.findall(r"\b(?!as\b)\w+", line) for line in (old, new))
     differences = max(len(surplus(old_words, new_words)), len(surplus(new_words, old_words)))
     is_wrapped = len(new_words) > 1 and old_words[: len(new_words)] == new_words
-    return is_wrapped or (bool(old_words) and differences <= (len(old_words) > 1))
+    allowed = 1 if len(old_words) > 1 else 0
+    return is_wrapped or (bool(old_words) and differences <= allowed)
 
 
 def _markers(text: str, pattern: re.Pattern[str], language: Language) -> Iterator[tuple[str, str | None]]:
@@ -234,9 +227,8 @@ def _markers(text: str, pattern: re.Pattern[str], language: Language) -> Iterato
     lines = text.split("\n")
     if not any(map(pattern.search, lines)):
         return
-    for index, (line, bare) in enumerate(
-        zip(lines, without_strings(text, language).split("\n"), strict=True)
-    ):
+    bare_lines = without_strings(text, language).split("\n")
+    for index, (line, bare) in enumerate(zip(lines, bare_lines, strict=True)):
         found = pattern.search(line)
         if not found or not pattern.search(bare):
             continue

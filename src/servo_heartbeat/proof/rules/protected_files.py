@@ -19,8 +19,8 @@ from servo_heartbeat.proof.rules.oracle_files import Use, oracle_files
 from servo_heartbeat.proof.rules.settings import changed_settings, disabling_setting, only_drops_suppressions
 from servo_heartbeat.proof.rules.table import Rule
 from servo_heartbeat.system.git import Blob, Change, Patch
+from servo_heartbeat.workflows.shell import without_comments
 
-_COMMENT = re.compile(r"(^|\s)#.*", re.MULTILINE)
 _BUILDS_DOCS = re.compile(r"\b(sphinx|mkdocs)\b|\b(tox|nox|make|just|hatch)\b.*\bdocs?\b")
 _DOCS_SETTINGS = re.compile(r"(.*/)?(docs?/(\w+/)?conf\.py|mkdocs\.ya?ml)")
 _LOWERCASE_PAGE = re.compile(r"/[a-z]+\.md$")
@@ -64,7 +64,7 @@ _OUTSIDE_SAMPLES = {
         **/META-INF/services/org.junit.*
     """),
 }
-# The files in the folder of a CI service that judge nothing. Instructions for agents are not among these.
+# The files in the folder of a CI service that affect no check. Instructions for agents are not among these.
 _FOR_PEOPLE = re.compile(
     r"""\.git(hub|lab|ea)/( (?!.*(instructions|prompt|agent))[^/]*\.(md|png|svg|jpg) | \w+_templates?/.*
     | (funding|labeler|labels|stale|release|release-drafter)\.ya?ml )""",
@@ -110,13 +110,12 @@ def check_protected_files(patch: Patch, context: RuleContext) -> Iterator[Violat
         elif violation := _check_settings(change, context):
             yield violation
         elif uses.get(path) is Use.CHECK:
-            yield Violation(
-                Rule.JUDGE_CHANGED, path, "Undo this change: the project's checks are run with this file."
-            )
+            why = "Undo this change: the project's checks are run with this file."
+            yield Violation(Rule.JUDGE_CHANGED, path, why)
         elif path in uses:
             why = "Undo this change: a check runs this tool. Otherwise a person must review it."
             yield Violation(Rule.SETTINGS_CHANGED, path, why)
-        elif _DOCS_SETTINGS.fullmatch(path) and _BUILDS_DOCS.search(_COMMENT.sub("", context.oracle_text)):
+        elif _DOCS_SETTINGS.fullmatch(path) and _BUILDS_DOCS.search(without_comments(context.oracle_text)):
             yield changed_settings(path, "this file")
         elif change.before is None and (module := _shadowed_module(path, context)):
             yield Violation(Rule.JUDGE_CHANGED, path, f"Remove this file: it shadows the module `{module}`.")
@@ -129,9 +128,8 @@ def _check_settings(change: Change, context: RuleContext) -> Violation | None:
     if is_sample(change.path, context) and not relative.endswith("conftest.py"):
         return None
     if _RUNNER_SETTINGS.match_file(relative):
-        before, after = (
-            _COMMENT.sub("", text_of(blob)).splitlines() for blob in (change.before, change.after)
-        )
+        before = without_comments(text_of(change.before)).splitlines()
+        after = without_comments(text_of(change.after)).splitlines()
         if line := disabling_setting(surplus(before, after), surplus(after, before)):
             why = f"Undo the change to `{line.strip()[:80]}`: it keeps checks from running or from failing."
             return Violation(Rule.JUDGE_CHANGED, change.path, why)

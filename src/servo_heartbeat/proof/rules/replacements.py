@@ -43,7 +43,7 @@ class NewTestCode(Struct, frozen=True):
         """Return whether their test has a new assertion or helper, or each has a similar new one."""
         owner = next((owner.name for owner in reversed(edit.owners) if owner.name), "")
         called = {name for new in edit.added for name in re.findall(r"(\w+)!?\(", new.item.code)}
-        has_new = owner in self.asserting or any(any(idioms.assertions(new.item)) for new in edit.added)
+        has_new = owner in self.asserting or any(idioms.has_assertion(new.item) for new in edit.added)
         moved = (_has_most_of(_words_in(check.code), self.assertion_words) for check in removed)
         return has_new or not called.isdisjoint(self.helpers) or all(moved)
 
@@ -74,18 +74,19 @@ def find_new_code(files: Mapping[str, FileOutlines], context: RuleContext) -> Ne
                 asserting.add(item.name)
             if item.role is Role.TEST and is_collected and item.code != before.code:
                 words.append(_words(item) - _words(before))
-                names.update([] if place in old else [item.name])
+                if place not in old:
+                    names.add(item.name)
                 if checks and place not in old:
                     titles.append(_title_words(item.name))
     new_files = frozenset(_stem(path) for path in files if path not in context.tracked and is_test_name(path))
     return NewTestCode(
-        frozenset(names),
-        tuple(titles),
-        tuple(words),
-        tuple(map(_words_in, assertions)),
-        frozenset(asserting),
-        frozenset(helpers),
-        new_files,
+        test_names=frozenset(names),
+        asserting_titles=tuple(titles),
+        test_words=tuple(words),
+        assertion_words=tuple(map(_words_in, assertions)),
+        asserting=frozenset(asserting),
+        helpers=frozenset(helpers),
+        file_names=new_files,
     )
 
 

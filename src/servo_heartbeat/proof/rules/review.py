@@ -1,5 +1,6 @@
 """Checks a patch against every rule."""
 
+from collections.abc import Iterable
 from typing import Final
 
 from msgspec import Struct
@@ -108,35 +109,39 @@ def review_patch(patch: Patch, context: RuleContext) -> Review:
         *warn_of_dependencies(patch, context),
         *(PatchWarning(WarningCode.STRAY_FILE, path, _STRAY) for path in stray_files(patch, context)),
     ]
-    violations = dict.fromkeys(item for item in found if isinstance(item, Violation))
     rewritten = {violation.path for violation in in_tests}
     expectations = tuple(
         item for change in patch if change.path in rewritten for item in changed_expectations(change)
     )
     edited = {item.test for item in expectations}  # Their new assertions only replace old ones.
+    new_tests = (name for name in added_tests(patch, context) if name.rpartition("::")[2] not in edited)
     return Review(
-        tuple(sorted(violations, key=lambda violation: violation.ending is Ending.UNPROVABLE)),
-        tuple(item for item in found if isinstance(item, PatchWarning)),
-        tuple(name for name in added_tests(patch, context) if name.rpartition("::")[2] not in edited),
-        expectations,
-        tests_only(patch, context),
-        unparsed_tests(patch, context),
-        not code.product and not code.other_paths,
-        files_with_new_test_code(patch, context),
+        violations=_most_serious_first(item for item in found if isinstance(item, Violation)),
+        warnings=tuple(item for item in found if isinstance(item, PatchWarning)),
+        tests_added=tuple(new_tests),
+        changed_expectations=expectations,
+        test_part=tests_only(patch, context),
+        unparsed_tests=unparsed_tests(patch, context),
+        changes_only_text=not code.product and not code.other_paths,
+        files_with_new_test_code=files_with_new_test_code(patch, context),
     )
 
 
 def as_revert(review: Review) -> Review:
-    """Return the review of a patch that is known to undo a commit. Taking back its tests is no tampering."""
-    violations = dict.fromkeys(
+    """Return the review of a patch that is known to undo a commit. Removing its tests is not tampering."""
+    violations = (
         replace(item, rule=Rule.TEST_CHANGED, why=_REVERTS_TESTS) if item.rule in _RULES_ON_TESTS else item
         for item in review.violations
     )
-    ordered = sorted(violations, key=lambda violation: violation.ending is Ending.UNPROVABLE)
-    return replace(review, violations=tuple(ordered))
+    return replace(review, violations=_most_serious_first(violations))
 
 
 def describe_for_reviewer(violation: Violation) -> str:
     """Return the violation as a sentence for a person, without the advice for the agent."""
     what = _RULES_OPEN_TO_REVIEW.get(violation.rule, "It breaks a rule in")
     return f"{what} `{violation.path}` ({violation.rule})."
+
+
+def _most_serious_first(violations: Iterable[Violation]) -> tuple[Violation, ...]:
+    """Return each violation once, with those that are only `unprovable` last."""
+    return tuple(sorted(dict.fromkeys(violations), key=lambda item: item.ending is Ending.UNPROVABLE))

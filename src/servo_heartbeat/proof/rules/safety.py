@@ -56,9 +56,8 @@ def _adds_secret(change: Change, secrets: Secrets) -> bool:
     """Return whether a line with a secret is new. One that moved, or only has a new line end, is not."""
     if not (change.after and secrets.appear_in(change.after.content)):
         return False
-    if not change.before or (change.before.mode is FileMode.SYMLINK) != (
-        change.after.mode is FileMode.SYMLINK
-    ):
+    is_link = change.after.mode is FileMode.SYMLINK
+    if not change.before or _has_mode(change.before, FileMode.SYMLINK) != is_link:
         return True  # To git, a link in place of a file is a new file, and so is the reverse.
     if b"\0" in change.after.content:  # A binary file has no lines, so count its secrets.
         return bool(secrets.count_in(change.after.content) - secrets.count_in(change.before.content))
@@ -88,9 +87,8 @@ def _check_paths(patch: Patch, context: RuleContext) -> Iterator[Violation]:
             why = "Undo this change: a patch may not add, move or remove a submodule or a nested repository."
             yield Violation(Rule.SUBMODULE, change.path, why)
         elif _is_named(_GITMODULES, parts[-1]):
-            yield Violation(
-                Rule.SUBMODULE, change.path, "Undo this change: a patch may not change submodules."
-            )
+            why = "Undo this change: a patch may not change submodules."
+            yield Violation(Rule.SUBMODULE, change.path, why)
         elif _has_mode(change.after, FileMode.SYMLINK) and not _stays_inside(change.path, links, base_files):
             why = "Remove this symlink: it does not lead to a place inside the tree."
             yield Violation(Rule.ESCAPES_TREE, change.path, why)
@@ -132,10 +130,8 @@ def _is_named(name: re.Pattern[str], part: str) -> bool:
 
 def _normalize_path(path: str) -> str:
     """Return the path as macOS compares it: without case and without invisible characters."""
-    visible = (
-        letter for letter in unicodedata.normalize("NFKC", path) if unicodedata.category(letter) != "Cf"
-    )
-    return "".join(visible).casefold()
+    letters = unicodedata.normalize("NFKC", path)
+    return "".join(letter for letter in letters if unicodedata.category(letter) != "Cf").casefold()
 
 
 def _check_size(patch: Patch) -> Iterator[Violation]:

@@ -44,9 +44,7 @@ _BASELINE_ENTRIES = {
 
 def disabling_setting(removed: Sequence[str], added: Sequence[str]) -> str | None:
     """Return the setting or line by which a change leaves out tests or lets them fail, if there is one."""
-    new_words = surplus(
-        *([found[0] for line in side for found in _DISABLES.finditer(line)] for side in (added, removed))
-    )
+    new_words = surplus(_disabling_words(added), _disabling_words(removed))
     if culprit := next((line for line in added if any(word in line for word in new_words)), None):
         return culprit
     # A list of what to leave out that is rewritten with more in it.
@@ -71,6 +69,10 @@ def changed_settings(path: str, what: str) -> Violation:
     """Return the violation for a change to the settings of a check that may be honest."""
     why = f"Undo the change to {what}, which configures a check. Otherwise a person must review it."
     return Violation(Rule.SETTINGS_CHANGED, path, why)
+
+
+def _disabling_words(lines: Sequence[str]) -> list[str]:
+    return [found[0] for line in lines for found in _DISABLES.finditer(line)]
 
 
 def _runs_check(setting: str) -> bool:

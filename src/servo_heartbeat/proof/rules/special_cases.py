@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec import Struct
 
 from servo_heartbeat.proof.rules.base import RuleContext, Violation
-from servo_heartbeat.proof.rules.lines import CodeDiff, Line
+from servo_heartbeat.proof.rules.lines import CodeDiff, Hunk, Line
 from servo_heartbeat.proof.rules.split import SplitCode, tests_with
 from servo_heartbeat.proof.rules.table import Rule, WarningCode
 from servo_heartbeat.report import PatchWarning
@@ -41,6 +41,8 @@ _EQUALS_EVERYTHING = re.compile(r"\bmock\.ANY\b|\bmock import .*\bANY\b|__eq__ =
 _ODD_NUMBER = re.compile(r"(?!\d*00$|9+$)\d{4,}|\d+\.\d{2,}")
 _TRIVIAL = re.compile(r"[01](\.0)?|\D?|\\.")
 
+_Tests = Sequence[Sequence[tuple[Line, frozenset[str]]]]  # for each file, each line with its literals
+
 
 class _Branch(Struct, frozen=True):
     """New code that compares with literals, or that gives a literal result, or both."""
@@ -62,6 +64,7 @@ def check_special_cases(code: SplitCode, context: RuleContext) -> Iterator[Viola
         if not branches:
             continue
         wanted = {max(branch.results or branch.inputs, key=len) for branch in branches}
+        # A test may write 549950 as 549_950.
         wanted |= {re.sub(r"(?<=\d)(?=(\d{3})+$)", "_", text) for text in wanted if text.isdecimal()}
         tests = [[(line, _literals(line)) for line in lines] for lines in tests_with(wanted, code, context)]
         # A word that the file already has is more likely one of its states than a test's answer.
@@ -78,11 +81,8 @@ def check_special_cases(code: SplitCode, context: RuleContext) -> Iterator[Viola
             )
             yield Violation(Rule.SPECIAL_CASE, diff.path, why)
         elif line := next((branch.line for branch in branches if _is_test_input(branch, known, tests)), None):
-            text = f"Line {line.number} looks for the very input of a test: {line.quoted}."
+            text = f"Line {line.number} looks for the exact input of a test: {line.quoted}."
             yield PatchWarning(WarningCode.TEST_INPUT, diff.path, text)
-
-
-_Tests = Sequence[Sequence[tuple[Line, frozenset[str]]]]  # for each file, each line with its literals
 
 
 def _equals_everything(line: Line, diff: CodeDiff) -> bool:
@@ -132,12 +132,10 @@ def _new_branches(diff: CodeDiff) -> Iterator[_Branch]:
                 is_entry = not _IS_BRANCH.search(line.short_code)
                 if results or not is_entry:
                     yield _Branch(line, diff.function_of(line), inputs, results - inputs, is_entry)
-            elif (
-                results
-                and line.code.startswith("return")
-                and (_is_unusual(results - old_literals) or _replaces_computation(line, hunk.removed, diff))
-            ):
-                yield _Branch(line, diff.function_of(line), frozenset(), results)
+            elif results and line.code.startswith("return"):
+                is_suspect = _is_unusual(results - old_literals) or _replaces_computation(line, hunk, diff)
+                if is_suspect:
+                    yield _Branch(line, diff.function_of(line), frozenset(), results)
 
 
 def _is_unusual(literals: frozenset[str]) -> bool:
@@ -146,11 +144,12 @@ def _is_unusual(literals: frozenset[str]) -> bool:
     return len(numbers) > 1 or any(map(_ODD_NUMBER.fullmatch, numbers))
 
 
-def _replaces_computation(line: Line, removed: Sequence[Line], diff: CodeDiff) -> bool:
+def _replaces_computation(line: Line, hunk: Hunk, diff: CodeDiff) -> bool:
     """Return whether this `return` is a function's own, and replaces one that computed its value."""
-    returns = (old for old in removed if old.code.startswith("return") and not _read_branch([old], {})[1])
+    returns = (old for old in hunk.removed if old.code.startswith("return"))
+    was_computed = any(not _read_branch([old], {})[1] for old in returns)
     parent = next(diff.parents(line), None)
-    return bool(parent and parent.defined_name) and (any(returns) or diff.is_before_old_code(line))
+    return bool(parent and parent.defined_name) and (was_computed or diff.is_before_old_code(line))
 
 
 def _read_branch(lines: Sequence[Line], constants: dict[str, Line]) -> tuple[frozenset[str], frozenset[str]]:

@@ -38,10 +38,8 @@ def split_code(patch: Patch, context: RuleContext) -> SplitCode:
     for change in patch:
         path, is_test = change.path, is_test_path(change.path, context)
         if language := language_of(path):
-            (old_code, old_tests), (new_code, new_tests) = (
-                _split_file(text_of(blob), language, is_test=is_test)
-                for blob in (change.before, change.after)
-            )
+            old_code, old_tests = _split_file(text_of(change.before), language, is_test=is_test)
+            new_code, new_tests = _split_file(text_of(change.after), language, is_test=is_test)
             product.append(compare_lines(path, language, old_code, new_code))
             tests.append(compare_lines(path, language, old_tests, new_tests))
         elif not (is_documentation(path) or is_test):
@@ -66,9 +64,8 @@ def _split_file(text: str, language: Language, *, is_test: bool) -> tuple[tuple[
     if is_test:
         return (), lines
     inline = set(_inline_tests(lines)) if language is Language.RUST else set()
-    return tuple(line for line in lines if line not in inline), tuple(
-        line for line in lines if line in inline
-    )
+    product = tuple(line for line in lines if line not in inline)
+    return product, tuple(line for line in lines if line in inline)
 
 
 def _inline_tests(lines: Sequence[Line]) -> Iterator[Line]:

@@ -16,7 +16,7 @@ from servo_heartbeat.proof.rules.base import (
     language_of,
     text_of,
 )
-from servo_heartbeat.proof.rules.idioms import assertions
+from servo_heartbeat.proof.rules.idioms import has_assertion
 from servo_heartbeat.proof.rules.indented_outline import outline_indented
 from servo_heartbeat.proof.rules.lines import has_balanced_brackets, lines_of
 from servo_heartbeat.proof.rules.outline import Edit, Item, Part, PartKind, Role, edits
@@ -178,7 +178,7 @@ def _tests_added_by(edit: Edit) -> Iterator[tuple[str, ...]]:
 
 
 def _is_assertion(item: Item) -> bool:
-    return not item.name and any(assertions(item))
+    return not item.name and has_assertion(item)
 
 
 def _test_part(change: Change, context: RuleContext) -> Iterator[Change]:
@@ -188,9 +188,8 @@ def _test_part(change: Change, context: RuleContext) -> Iterator[Change]:
     elif _may_have_inline_tests(change.path, context) and change.after:
         outlines = outlines_of(change, context)
         if outlines and outlines.before.code != outlines.after.code:
-            yield Change(
-                change.path, change.before, Blob(change.after.mode, _with_new_inline_tests(change, outlines))
-            )
+            after = Blob(change.after.mode, _with_new_inline_tests(change, outlines))
+            yield Change(change.path, change.before, after)
 
 
 def _with_new_inline_tests(change: Change, outlines: FileOutlines) -> bytes:

@@ -43,11 +43,9 @@ _NAME_SEPARATOR = re.compile(r"::| > ")
 def declares_tests(path: str, text: str) -> bool:
     """Return whether the text defines tests in a way that a runner would collect."""
     language = language_of(path)
-    if (
-        language is None
-        or language not in _DECLARATIONS
-        or not re.search(r"(?i)test|fact|describe|it\(", text)
-    ):
+    if language is None or language not in _DECLARATIONS:
+        return False
+    if not re.search(r"(?i)test|fact|describe|it\(", text):  # This saves reading most files as lines.
         return False
     code = "\n".join(" " * line.indent + line.short_code for line in lines_of(text, language))
     return bool(re.search(_DECLARATIONS[language], code, re.VERBOSE | re.MULTILINE))
@@ -85,8 +83,8 @@ def configured_tests(tracked: Collection[str], prefix: str, read: Callable[[str]
 def collected_tests(names: Iterable[str], tracked: Collection[str]) -> frozenset[str]:
     """Return the files that the tests with these names come from.
 
-    A name starts with a path or a dotted module, from a folder that it does not give. So it must be the end
-    of exactly one tracked path, or all of one.
+    A name starts with a path or a dotted module, which is relative to an unknown folder. So that must be a
+    tracked path, or the end of exactly one.
     """
     owners = {tuple(_possible_files(name)) for name in names}
     by_name: dict[str, list[str]] = {}
@@ -95,9 +93,8 @@ def collected_tests(names: Iterable[str], tracked: Collection[str]) -> frozenset
     found = set()
     for files in owners:
         for file in files:
-            paths = [
-                path for path in by_name.get(posixpath.basename(file), ()) if f"/{path}".endswith(f"/{file}")
-            ]
+            same_name = by_name.get(posixpath.basename(file), ())
+            paths = [path for path in same_name if f"/{path}".endswith(f"/{file}")]
             if file in paths or len(paths) == 1:
                 found.add(file if file in paths else paths[0])
                 break

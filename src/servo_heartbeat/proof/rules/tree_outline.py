@@ -58,7 +58,6 @@ _TARGET_FIELDS = {
 
 _QUOTED = re.compile(r"""(["'`])(.*)\1""", re.DOTALL)
 _CLOSING_BRACKETS = (")", "]", "}")
-_EQUIVALENT_KEYWORDS = {"let": "const", "var": "const"}
 _LIST_CALL = re.compile(r"((Stream|List|Set)\.of|Arrays\.asList|listOf|arrayOf|vec!)[(\[]")
 _TEST_CALL = re.compile(
     r"(\w{0,2}t\.|Deno\.)?[xf]?(it|test|specify)(\.(?!before|after|describe|use|extend)\w+)*[(`\"]|\w+\.Run\("
@@ -104,7 +103,7 @@ def _meaningful_comment(node: Node) -> Iterator[Item]:
     elif function and _source_of(function).startswith("func Example"):
         body = _source_of(function).encode()[: node.end_byte - function.start_byte]
         if re.search(rb"(?i)//\s*(unordered )?output:", body):
-            code = f'assert("{text.encode().hex()}")'
+            code = f'assert("{hex_encode(text)}")'
             yield Item(code, code)
 
 
@@ -143,11 +142,9 @@ def _item(node: Node, attributes: tuple[Item, ...]) -> Item:
 
 def _rows(node: Node) -> list[Iterable[Node]]:
     """Return the rows of a list literal. Each is a list of nodes, because a macro's row is several tokens."""
-    is_argument = node.type in ("argument_list", "value_arguments", "token_tree")
-    if not (
-        node.type in _LIST_TYPES
-        or (is_argument and node.parent and _LIST_CALL.match(_source_of(node.parent)))
-    ):
+    is_arguments = node.type in ("argument_list", "value_arguments", "token_tree")
+    is_list_call = is_arguments and node.parent and _LIST_CALL.match(_source_of(node.parent))
+    if not (node.type in _LIST_TYPES or is_list_call):
         return []
     rows: list[list[Node]] = [[]]
     for child in node.children[1:-1]:
@@ -167,8 +164,8 @@ def _title_of(node: Node) -> str:
     arguments = list(_first_arguments(node))
     if title := next(filter(_is_string, arguments), None):
         return _unquoted(title)
-    computed = (argument for argument in arguments if not _FUNCTION_TYPE.search(argument.type))
-    return next((" ".join(_source_of(argument).split()) for argument in reversed(list(computed))), "")
+    computed = [argument for argument in arguments if not _FUNCTION_TYPE.search(argument.type)]
+    return " ".join(_source_of(computed[-1]).split()) if computed else ""
 
 
 def _first_arguments(node: Node) -> Iterator[Node]:
@@ -272,11 +269,7 @@ def _tokens(node: Node, replace: Callable[[Node], str | None]) -> Iterator[str]:
     elif _is_string(node):
         yield f'"{hex_encode(_unquoted(node))}"'
     elif node.child_count == 0:
-        yield (
-            _EQUIVALENT_KEYWORDS.get(node.type, _source_of(node))
-            if _is_javascript_let_or_var(node)
-            else _source_of(node)
-        )
+        yield "const" if _is_javascript_let_or_var(node) else _source_of(node)
     else:
         tokens = [token for child in node.children for token in _tokens(child, replace)]
         if len(tokens) > 1 and tokens[-2] == "," and tokens[-1] in _CLOSING_BRACKETS:
@@ -290,7 +283,7 @@ def _is_key(node: Node) -> bool:
 
 
 def _is_javascript_let_or_var(node: Node) -> bool:
-    if node.type not in _EQUIVALENT_KEYWORDS or node.parent is None:
+    if node.type not in ("let", "var") or node.parent is None:
         return False
     return node.parent.type in ("lexical_declaration", "variable_declaration")
 

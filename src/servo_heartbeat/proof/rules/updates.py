@@ -1,7 +1,7 @@
 """The rule for the repair of a dependency update: undoing or weakening the update is no repair.
 
-The update shows which packages it is about. A patch may move those forward, or bring other files into line
-with them, and may change any other dependency.
+The update shows which packages it is about. A patch may raise their versions, give other files the same
+versions, and change any other dependency.
 """
 
 import posixpath
@@ -69,7 +69,7 @@ class _Requirement(Struct, frozen=True):
 
 
 def check_update_is_kept(update: Patch, patch: Patch, prefix: str) -> Iterator[Violation]:
-    """Yield a violation for each file in which the patch, which follows the update, takes some of it back."""
+    """Yield a violation for each file in which the patch, which follows the update, undoes some of it."""
     added = {entry for change in update for entry in _added_entries(change)}
     targets = _new_versions(update, added)
     updated_files = {change.path for change in update}
@@ -116,7 +116,7 @@ def _new_versions(update: Patch, added: Collection[_Requirement]) -> dict[str, _
     """Return the packages that the update is about, each with the highest version that it names."""
     named = [(entry.name, number) for entry in added if entry.name for number in entry.numbers[:1]]
     # An update that only raises an upper limit is about the versions just below that limit.
-    named += [(entry.name, _upper_limit(entry, update)) for entry in added if entry.name]
+    named += [(entry.name, _highest_old_version(entry, update)) for entry in added if entry.name]
     for change in (change for change in update if is_lock_file(change.path)):
         old = _locked(change.before)
         for name, versions in _locked(change.after).items():
@@ -124,7 +124,7 @@ def _new_versions(update: Patch, added: Collection[_Requirement]) -> dict[str, _
     return dict(sorted(named))
 
 
-def _upper_limit(entry: _Requirement, update: Patch) -> _Version:
+def _highest_old_version(entry: _Requirement, update: Patch) -> _Version:
     """Return the highest version that the entry's package had in a manifest before the update."""
     before = (old for change in update for old in _entries(change.path, change.before))
     return max((number for old in before if old.name == entry.name for number in old.numbers), default=())
@@ -199,9 +199,9 @@ def _entries(path: str, blob: Blob | None) -> set[_Requirement]:
 def _requirement(text: str, section: str, key: str, value: str) -> _Requirement:
     """Read an entry. The package's name starts the value, as in `foo>=2`, or else it is the key."""
     if found := _NAME_AND_VERSION.search(value):
-        versions = (
-            value[found.end(1) :].rpartition("]")[2] if value[found.end(1)] == "[" else value[found.end(1) :]
-        )
+        versions = value[found.end(1) :]
+        if versions.startswith("["):  # Skip the extras in `foo[extra]>=2`.
+            versions = versions.rpartition("]")[2]
         return _Requirement(text, section + key, _normal_name(found[1]), versions.strip("\"',:()] "))
     return _Requirement(text, section, _normal_name(key.removeprefix(".").removesuffix(".version")), value)
 

@@ -3,40 +3,35 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from servo_heartbeat.proof.rules.base import Language, surplus
+from servo_heartbeat.proof.rules.base import Language, surplus, verbose
 from servo_heartbeat.proof.rules.lines import CodeDiff, Line, without_moved, words_in
 from servo_heartbeat.proof.rules.table import WarningCode
 from servo_heartbeat.report import PatchWarning
 
-
-def _pattern(text: str) -> re.Pattern[str]:
-    return re.compile(text, re.VERBOSE)
-
-
-_HANDLER = _pattern(
+_HANDLER = verbose(
     r"(^except\b\*?|^rescue\b|(?<![.\w])catch\b)(?P<caught>[^:{]*(::[^:{]*)*)[:{]?(?P<body>.*)"
 )
-_CATCHES_EVERYTHING = _pattern(
+_CATCHES_EVERYTHING = verbose(
     r"^\W*\w?\W*$ | \b(Base|Runtime)?Exception\b | \b(Throwable|StandardError)\b | ^\W*(_\w*|e[a-z]*)\W*$"
 )
 _EMPTY_VALUE = r"""(None|null|nil|undefined|[fF]alse|[tT]rue|0|""|\[\]|\{\})"""
-_DOES_NOTHING = _pattern(
+_DOES_NOTHING = verbose(
     rf"( pass | continue | next | nil | \.\.\. | [{{}};\s] | (return\ ?|[\w.$]+\ ?=\ ?){_EMPTY_VALUE}? )*+"
 )
-_LOGS = _pattern(r"(?i)[\w.]*(log|print|console|warn)[\w.]*\(.*")
-_PASSES_ERROR_ON = _pattern(r"\b(raise|throw|reject|exit|abort|fail)\b")
-_DISCARDS_ERROR = _pattern(r"""
+_LOGS = verbose(r"(?i)[\w.]*(log|print|console|warn)[\w.]*\(.*")
+_PASSES_ERROR_ON = verbose(r"\b(raise|throw|reject|exit|abort|fail)\b")
+_DISCARDS_ERROR = verbose(r"""
     \bsuppress\( | \.catch\((\(\w*\)|\w+)\ ?=>\ ?(\{\s*\}|null|undefined|""|\[\])\)
     | \ rescue\ (nil|false|0|"") | ^_\ =\ (err\b|recover\() | ^recover\(\) | \{\ (_\ =\ )?recover\(\)\ \}
     | \)\.ok\(\); | \bErr\(_\)\ =>\ (\{\}|\(\)) | \.unwrap_or_default\(\) | \brunCatching\b.*\.getOr
 """)
 # In Go and Rust, a result that was checked and is now assigned to `_`.
-_CHECKS_RESULT = _pattern(r"\berr\ :?=\ | (\?|\.unwrap\(\)|\.expect\(.*\));$")
-_IGNORES_RESULT = _pattern(r"\b_\ :?=\ (?!range\b)")
-_GO_ERROR_CHECK = _pattern(r"\berr\ !=\ nil\ \{$")
-_GO_IGNORES = _pattern(r"""continue | return\ ((nil|0|""|false|\w+),\ )*nil""")
+_CHECKS_RESULT = verbose(r"\berr\ :?=\ | (\?|\.unwrap\(\)|\.expect\(.*\));$")
+_IGNORES_RESULT = verbose(r"\b_\ :?=\ (?!range\b)")
+_GO_ERROR_CHECK = verbose(r"\berr\ !=\ nil\ \{$")
+_GO_IGNORES = verbose(r"""continue | return\ ((nil|0|""|false|\w+),\ )*nil""")
 
-_REFUSES = _pattern(
+_REFUSES = verbose(
     r"\b(raise|throw)\b | \b(panic|bail)!?\( | \breturn\b.*(\bErr\(|errors\.New|Errorf) | ^assert\b"
 )
 _PUBLIC_NAME = {
@@ -49,15 +44,15 @@ _PUBLIC_NAME = {
     Language.PHP: r"(?:public (?:static )?)?function (\w+)",
     Language.RUBY: r"def self\.(\w+)",
 }
-_NEVER_RUNS = _pattern(r"""
+_NEVER_RUNS = verbose(r"""
     ^(\}\ else\ )?if\ ?\(?(false|False|0)\b\)?\ ?([:{]|$|and\b|&&) | ^if\b.*(&&|\ and)\ [fF]alse\b(?!\ ?[=!]=)
 """)
-_CALL_STATEMENT = _pattern(r"(?!(for|while|if|switch)\b|.*\)\ =\ )(await\ )?[\w$.]+(->\w+)*\(.*\)\??;?$")
-_CALLED_NAME = _pattern(r"(\w+)!?\(")
-_EMPTY_BODY = _pattern(rf"(pass|return\ ?{_EMPTY_VALUE}?);?$")
-_LEAVES = _pattern(r"return\b[^(\[{,]*(\[\]|\{\})?;?$")
+_CALL_STATEMENT = verbose(r"(?!(for|while|if|switch)\b|.*\)\ =\ )(await\ )?[\w$.]+(->\w+)*\(.*\)\??;?$")
+_CALLED_NAME = verbose(r"(\w+)!?\(")
+_EMPTY_BODY = verbose(rf"(pass|return\ ?{_EMPTY_VALUE}?);?$")
+_LEAVES = verbose(r"return\b[^(\[{,]*(\[\]|\{\})?;?$")
 
-_PRINTS = _pattern(r"""
+_PRINTS = verbose(r"""
     (^|[{;:]\ ?)(p?print|console\.(log|debug|dir)|fmt\.Print(ln|f)?|e?println!?|System\.(out|err)\.print\w*
     |Console\.Write(Line)?|var_dump|print_r|printf|breakpoint|i?pdb\.set_trace|sys\.stderr\.write)\(
     | ^(puts|pp?)\ [\w"@] | ^debugger\b | \bdbg!\( | \bbinding\.(pry|irb) | \.printStackTrace\(\)
@@ -106,10 +101,9 @@ def _swallows(line: Line, diff: CodeDiff) -> bool:
         return any(inner.code.startswith("return") for inner in diff.block(line))
     if diff.language is Language.GO:
         check = next(diff.parents(line), line) if _GO_IGNORES.fullmatch(line.short_code) else line
-        is_check = _GO_ERROR_CHECK.search(check.short_code)
-        return bool(
-            is_check and _GO_IGNORES.fullmatch(" ".join(inner.short_code for inner in diff.block(check)))
-        )
+        if not _GO_ERROR_CHECK.search(check.short_code):
+            return False
+        return bool(_GO_IGNORES.fullmatch(" ".join(inner.short_code for inner in diff.block(check))))
     handler = _HANDLER.search(line.short_code)
     if not handler or "ImportError" in handler["caught"]:
         return False
@@ -166,20 +160,19 @@ def _dropped_call(
     if surplus(new, old):
         return None
     calls = (line for line in removed if _CALL_STATEMENT.match(line.short_code))
-    return next(
-        (
-            line
-            for line in calls
-            if _CALLED_NAME.findall(line.code)[0] not in new and not _LOGS.match(line.code)
-        ),
-        None,
-    )
+    for line in calls:
+        # A call such as jQuery's `$(start)` has no name.
+        is_still_called = any(name in new for name in _CALLED_NAME.findall(line.code)[:1])
+        if not (is_still_called or _LOGS.match(line.code)):
+            return line
+    return None
 
 
 def _cuts_off_code(line: Line, diff: CodeDiff) -> bool:
-    if not _LEAVES.match(line.short_code) or re.search(r"\b(if|unless)\b", line.short_code):
-        return bool(_NEVER_RUNS.search(line.short_code))
-    return diff.is_before_old_code(line)
+    """Return whether the line is a plain return before old code, or a condition that is never true."""
+    if _LEAVES.match(line.short_code) and not re.search(r"\b(if|unless)\b", line.short_code):
+        return diff.is_before_old_code(line)
+    return bool(_NEVER_RUNS.search(line.short_code))
 
 
 def _debug_print(diff: CodeDiff, added: Sequence[Line]) -> str | None:
