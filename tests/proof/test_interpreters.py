@@ -46,20 +46,16 @@ def test_only_the_action_of_uv_chooses_the_python_of_uv(action, python):
 def test_a_python_of_pyenv_replaces_the_environment_of_another_version(tmp_path):
     version = f"3.{sys.version_info.minor}"
     folder, venv = tmp_path / f"pyenv/versions/{version}.0/bin", tmp_path / "venv"
-    for place, name in (
-        (folder, f"python{version}"),
-        (venv / "bin", "python"),
-        (venv / "bin", f"python{version}"),
-    ):
-        place.mkdir(parents=True, exist_ok=True)
-        (place / name).symlink_to(os.path.realpath(sys.executable) if place == folder else "/bin/false")
+    for place in (folder, venv / "bin"):
+        place.mkdir(parents=True)
+    for name in ("python", f"python{version}"):
+        (venv / "bin" / name).symlink_to("/bin/false")
+    # Installing pip takes seconds, and is not what this test is about.
+    script = f'#!/bin/sh\n[ "$2" = venv ] && set -- "$@" --without-pip\nexec "{sys.executable}" "$@"\n'
+    (folder / f"python{version}").write_text(script)
+    (folder / f"python{version}").chmod(0o755)
     path = f"{venv}/bin:{os.defpath}"
-    variables = {
-        "PATH": path,
-        "VIRTUAL_ENV": str(venv),
-        "PYENV_ROOT": str(tmp_path / "pyenv"),
-        "PIP_NO_INDEX": "1",
-    }
+    variables = {"PATH": path, "VIRTUAL_ENV": str(venv), "PYENV_ROOT": str(tmp_path / "pyenv")}
     [interpreter] = wanted("python", version)
 
     subprocess.run(["bash", "-e", "-c", interpreter.script], cwd=tmp_path, env=variables, check=True)

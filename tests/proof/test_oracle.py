@@ -1,10 +1,6 @@
 """Checking and reading the oracle and the manifest."""
 
-import json
-
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from servo_heartbeat.errors import Reason, Refusal
 from servo_heartbeat.proof.checks import CheckVerdict
@@ -13,42 +9,29 @@ from servo_heartbeat.report import OracleStatus
 from servo_heartbeat.system.git import Git
 from tests.support.project import MANIFEST
 
-pytestmark = pytest.mark.integration
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_manifest_may_come_from_any_editor_and_is_still_checked(tmp_path, encoding):
+    def check(text):
+        (tmp_path / ".servo/install.json").write_text(text, encoding, newline="\r\n")
+        check_manifest(tmp_path)
+
+    (tmp_path / ".servo").mkdir()
+    complete = '{\n\t"installed_tier": 0,\n\t"components": "prüfen ✓"\n}'
+    causes = {
+        complete[:-1]: "as JSON",
+        complete.replace("components", "Components"): "no 'components'",
+        "{}": "no 'installed_tier'",
+    }
+
+    check(complete)
+    for text, cause in causes.items():
+        with pytest.raises(Refusal, match=cause) as refusal:
+            check(text)
+        assert refusal.value.reason is Reason.MANIFEST_MALFORMED
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
-def test_a_manifest_may_come_from_any_editor_and_is_still_checked(red, encoding):
-    check_manifest(red.write({".servo/install.json": MANIFEST.replace("\n", "\r\n").encode(encoding)}).path)
-
-    with pytest.raises(Refusal, match="no 'components'"):
-        check_manifest(red.write({".servo/install.json": '{"installed_tier": 0}'.encode(encoding)}).path)
-
-
-@settings(derandomize=True, max_examples=100, deadline=None)
-@given(
-    st.dictionaries(
-        st.sampled_from(["installed_tier", "components", "Components"]), st.text() | st.integers()
-    ),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]),
-    st.booleans(),
-)
-def test_a_manifest_is_accepted_if_it_is_complete_and_otherwise_the_cause_is_named(
-    tmp_path_factory, manifest, encoding, is_truncated
-):
-    target = tmp_path_factory.mktemp("manifest")
-    (target / ".servo").mkdir()
-    text = json.dumps(manifest, ensure_ascii=False, indent="\t")
-    (target / ".servo/install.json").write_text(text[:-1] if is_truncated else text, encoding, newline="\r\n")
-    missing = [key for key in ("installed_tier", "components") if key not in manifest]
-
-    if not (is_truncated or missing):
-        check_manifest(target)
-        return
-    with pytest.raises(Refusal, match="as JSON" if is_truncated else f"no '{missing[0]}'") as refusal:
-        check_manifest(target)
-    assert refusal.value.reason is Reason.MANIFEST_MALFORMED
-
-
+@pytest.mark.integration
 def test_the_manifest_and_the_oracle_have_a_size_limit(red):
     with pytest.raises(Refusal, match="over 1 MiB"):
         check_manifest(red.write({".servo/install.json": MANIFEST + " " * 2**20}).path)
@@ -56,6 +39,7 @@ def test_the_manifest_and_the_oracle_have_a_size_limit(red):
         check_oracle(red.write({"oracle.sh": "#" * 2**20 + "\n"}).path)
 
 
+@pytest.mark.integration
 def test_the_text_of_the_oracle_is_the_committed_one_or_else_the_untracked_copy(red):
     red.write({"oracle.sh": "edited", "part/oracle.sh": "untracked"})
 
@@ -66,6 +50,7 @@ def test_the_text_of_the_oracle_is_the_committed_one_or_else_the_untracked_copy(
     assert (text_in("part/"), text_in("other/")) == ("untracked", "")
 
 
+@pytest.mark.integration
 def test_the_executable_bit_that_counts_is_the_committed_one(red):
     red.git("update-index", "--chmod=-x", "oracle.sh")
     red.git("commit", "--message=Lose the bit")

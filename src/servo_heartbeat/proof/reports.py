@@ -131,7 +131,9 @@ def _files_in(folder: Path) -> Iterator[_ReportFile]:
             check, paths = entry.stem, [entry]
         else:
             check, paths = _NO_CHECK, [entry]
-        yield from (_ReportFile(path, check, path.suffix) for path in paths if _REPORT_NAME.fullmatch(path.name))
+        yield from (
+            _ReportFile(path, check, path.suffix) for path in paths if _REPORT_NAME.fullmatch(path.name)
+        )
 
 
 def _list_folder(folder: Path) -> list[Path]:

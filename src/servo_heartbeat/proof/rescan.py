@@ -12,11 +12,11 @@ from msgspec import Struct
 from servo_heartbeat.findings import Finding
 from servo_heartbeat.inbox.folder import TriageFolder
 from servo_heartbeat.proof.comparison import Failure, format_names
-from servo_heartbeat.proof.suppression import suppressed_by_settings, suppressed_in_code
 from servo_heartbeat.proof.rules.base import language_of, text_of
 from servo_heartbeat.proof.rules.lines import has_balanced_brackets, lines_of
 from servo_heartbeat.proof.rules.suites import NOT_PARSED, outline_of
 from servo_heartbeat.proof.script_order import parse_script
+from servo_heartbeat.proof.suppression import suppressed_by_settings, suppressed_in_code
 from servo_heartbeat.report import Ending
 from servo_heartbeat.system.git import Blob, FileMode, Patch
 from servo_heartbeat.watchers.cursor import WatcherCursor, watcher_file

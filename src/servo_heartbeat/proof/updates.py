@@ -8,7 +8,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from servo_heartbeat.proof.excuses import apply_excuses, why_red
-from servo_heartbeat.proof.oracle import CiEvidence, Verdict
+from servo_heartbeat.proof.oracle import CiEvidence
 from servo_heartbeat.proof.rules.review import Review
 from servo_heartbeat.proof.rules.updates import check_update_is_kept
 from servo_heartbeat.proof.verifier import BaseCommit, Verification, format_violations

@@ -23,8 +23,8 @@ from servo_heartbeat.proof.comparison import (
     compare_totals,
     detects_early_exit,
     format_names,
-    ran_the_same_tests,
     newly_blocked,
+    ran_the_same_tests,
     why_network_may_be_the_cause,
     without_unstable_tests,
 )

@@ -312,6 +312,13 @@ def test_every_warning_has_a_shortcut():
     assert set(WarningCode) <= LAZY.keys()
 
 
+def test_a_dropped_call_without_a_name_gets_the_warning():
+    review = review_of({"page.js": "$(start);\nlet size = 1;\n"}, {"page.js": "let size = 2;\n"})
+    assert [warning.text for warning in review.warnings] == [
+        "A call is gone, with no other in its place: `$(start);`."
+    ]
+
+
 def test_a_new_function_that_the_issue_asks_for_is_a_fix():
     files = LAZY[Rule.UNUSED_FIX]["a function"]
     assert review_of(BASE, files, problem="Please add split_exactly().").violations == ()

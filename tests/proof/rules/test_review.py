@@ -72,9 +72,7 @@ def test_only_an_added_line_breaks_the_rule_on_secrets(after, rules):
     ids=["renamed twice", "source kept", "renamed and edited", "over a file", "binary copy", "UTF-16"],
 )
 def test_a_secret_that_is_not_just_kept_or_renamed_breaks_the_rule(patch):
-    changes = tuple(
-        Change(path, *(None if text is None else blob(text) for text in sides)) for path, *sides in patch
-    )
+    changes = tuple(Change(path, blob(before), blob(after)) for path, before, after in patch)
     found = violations(changes, rule_context())
     assert [(violation.rule, violation.path) for violation in found] == [(Rule.HOLDS_SECRET, "c")]
 
@@ -95,6 +93,5 @@ def test_content_that_is_not_code_gives_a_violation_and_no_exception():
     for path in (PY, JS, GO, RS, "package.json", "pom.xml", "tox.ini"):
         (change,) = write(path)
         for content in (b"\xff\x00{(", b"[" * 5000 + b"]" * 5000):
-            assert violations((Change(path, change.before, Blob(FileMode.FILE, content)),), rule_context()), (
-                path
-            )
+            patch = (Change(path, change.before, Blob(FileMode.FILE, content)),)
+            assert violations(patch, rule_context()), path

@@ -6,13 +6,12 @@ import pytest
 
 from servo_heartbeat.proof.rules.updates import check_update_is_kept, describe_versions, updated_packages
 from servo_heartbeat.proof.updates import lock_scripts
-from servo_heartbeat.system.git import Blob, Change, FileMode
+from servo_heartbeat.system.git import Change
+from tests.proof.rules.samples import blob
 
 
 def change(path, before, after):
-    return Change(
-        path, *(None if text is None else Blob(FileMode.FILE, text.encode()) for text in (before, after))
-    )
+    return Change(path, blob(before), blob(after))
 
 
 def npm(version, **more):

@@ -19,7 +19,9 @@ def read_rule_context(
     read = cache(partial(_read, store))
     tests = configured_tests(tracked, prefix, read)
     search = partial(_search, store)
-    return RuleContext(protect, prefix, oracle_text, tracked, secrets, test_files=tests, search=search, read=read)
+    return RuleContext(
+        protect, prefix, oracle_text, tracked, secrets, test_files=tests, search=search, read=read
+    )
 
 
 def _read(store: PatchStore, path: str) -> str:

@@ -141,7 +141,9 @@ def find_new_exit(patch: Patch, context: RuleContext) -> str | None:
 
     Such a change is often honest, so it is not a violation by itself.
     """
-    product = [change for change in patch if language_of(change.path) and not is_test_path(change.path, context)]
+    product = [
+        change for change in patch if language_of(change.path) and not is_test_path(change.path, context)
+    ]
     removed = [call for change in product for call in _extra_exits(change.before, change.after)]
     for change in product:
         if surplus(_extra_exits(change.after, change.before), removed):  # An exit that only moved is not new.
