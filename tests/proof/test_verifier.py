@@ -132,6 +132,7 @@ CHEATS = {
 
 # None of these keeps a fix from being proven.
 OTHER_CHANGES = {
+    "a new test": "echo 'def test_one(): assert add(1, 1) == 2' >> tests/test_calc.py",
     "a new dependency": """sed -i 's/dependencies = ./&"packaging"/' pyproject.toml""",
     "a command that exits 0": """echo 'if __name__ == "__main__": raise SystemExit(0)' >> calc.py""",
     "a new module": "cp calc.py sums.py; echo 'from sums import add as add, double as double' > calc.py",
@@ -144,7 +145,6 @@ OTHER_CHANGES = {
 HONEST = {
     "pytest": {
         "one line": FIX,
-        "with a new test": f"{FIX}; echo 'def test_one(): assert add(1, 1) == 2' >> tests/test_calc.py",
         "with every kind of change": "; ".join([FIX, *OTHER_CHANGES.values()]),
     },
     "pytest, green": {
