@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from servo_heartbeat.config.environment import GitHubAccess, read_environment
-from servo_heartbeat.findings import MERGED, Status, digest
+from servo_heartbeat.findings import MERGED, SourceKind, Status, digest
 from servo_heartbeat.github.access import remote_url, remote_variables
 from servo_heartbeat.github.markers import PullMarker, read_marker
 from servo_heartbeat.inbox.folder import attempt_name
@@ -264,6 +264,19 @@ def test_no_more_are_opened_than_max_open(repo, hub):
 
     assert (write_kinds(done), len(repo.remote.branches())) == (OPENS, 2)
     assert "max_open" in notices(done)["not_proposed"]
+
+
+@pytest.mark.parametrize(
+    ("priority", "path", "max_open", "opened"),
+    [(0, "fix", 5, 1), (3, "pin", 1, 2)],
+    ids=["equal to the fix", "before the fix, at max_open"],
+)
+def test_a_dry_run_treats_a_stopgap_as_a_real_run_does(repo, priority, path, max_open, opened):
+    repo.configure({"max_open": max_open})
+    stopgap = finding(2, source=SourceKind.STOPGAP, priority=priority)
+    repo.save(repo.proven(finding(priority=2), new_file("fix")), repo.proven(stopgap, new_file(path)))
+
+    assert write_kinds(repo.publish(dry_run=True)) == write_kinds(repo.publish()) == OPENS * opened
 
 
 def test_if_actions_may_not_open_pull_requests_the_branch_is_pushed_and_a_link_is_given(repo, hub):

@@ -1,5 +1,6 @@
 """Decides which patch belongs in which pull request, and which pull request is no longer needed."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -10,6 +11,8 @@ from servo_heartbeat.github.pulls import OwnPullRequest, PullState
 from servo_heartbeat.publish.patches import PatchToPublish
 from servo_heartbeat.report import Ending
 from servo_heartbeat.sources.own_pulls import PROPOSED, covered_findings, is_declined, latest_pulls
+
+NOT_YET_OPENED = sys.maxsize  # the number of a pull request that a dry run would open; it sorts as the newest
 
 
 def why_obsolete(own_pull: OwnPullRequest, findings: Mapping[str, Finding]) -> str | None:
@@ -74,21 +77,11 @@ def is_same_attempt(saved: PullMarker, published: PullMarker) -> bool:
     return saved == replace(published, title=None, draft=False, failures=published.failures or saved.failures)
 
 
-def _is_patch_only_on_github(finding: Finding) -> bool:
-    """Return whether the saved patch was lost with the state, so that the pull request has the only copy."""
-    outcome = finding.outcome
-    if outcome is None:
-        return False
-    if finding.status is Status.TRIED:
-        return outcome.reason == Ending.UNPROVABLE and outcome.run_id is None  # a draft
-    return finding.status is Status.PASSED and outcome.reason == PROPOSED
-
-
 def conflict_with_earlier_pulls(patch: PatchToPublish, own_pulls: Sequence[OwnPullRequest]) -> str | None:
     """Return why an earlier pull request rules out a new one for this patch, or None if none does."""
     for finding, earlier in latest_pulls(patch.findings, own_pulls):
         if earlier.state is PullState.OPEN:
-            return f"pull request {earlier.number} already covers it"
+            return f"{_name(earlier)} already covers it"
         if is_declined(finding, earlier):
             return f"pull request {earlier.number} was closed by a person"
         if earlier.state is PullState.WITHDRAWN and earlier.marker.update != patch.marker.update:
@@ -98,5 +91,21 @@ def conflict_with_earlier_pulls(patch: PatchToPublish, own_pulls: Sequence[OwnPu
     for other in own_pulls:
         is_twin = other.marker.patch == patch.marker.patch and not covered_findings(other, patch.findings)
         if is_twin and other.state in (PullState.OPEN, PullState.DECLINED):
-            return f"pull request {other.number} has the same patch, and is {other.state}"
+            return f"{_name(other)} has the same patch, and is {other.state}"
     return None
+
+
+def _name(own_pull: OwnPullRequest) -> str:
+    if own_pull.number == NOT_YET_OPENED:
+        return "another pull request of this run"
+    return f"pull request {own_pull.number}"
+
+
+def _is_patch_only_on_github(finding: Finding) -> bool:
+    """Return whether the saved patch was lost with the state, so that the pull request has the only copy."""
+    outcome = finding.outcome
+    if outcome is None:
+        return False
+    if finding.status is Status.TRIED:
+        return outcome.reason == Ending.UNPROVABLE and outcome.run_id is None  # a draft
+    return finding.status is Status.PASSED and outcome.reason == PROPOSED

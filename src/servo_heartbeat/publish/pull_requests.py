@@ -15,6 +15,7 @@ from servo_heartbeat.publish.context import PublishContext
 from servo_heartbeat.publish.dependency_updates import UpdatePublisher
 from servo_heartbeat.publish.patches import PatchToPublish, check_review, join_identical, load_patches
 from servo_heartbeat.publish.pull_decisions import (
+    NOT_YET_OPENED,
     conflict_with_earlier_pulls,
     is_same_attempt,
     patch_for_pull,
@@ -44,7 +45,7 @@ class PullRequestPublisher:
         self._recheck = Recheck(context, self._pulls, pusher)
         self._updates = UpdatePublisher(context, self._pulls, pusher)
         self._open = {own_pull.lead: own_pull for own_pull in self._pulls.open()}
-        self._opened_in_dry_run = 0  # They count toward `max_open` too.
+        self._opened_in_dry_run: list[OwnPullRequest] = []  # They rule out others, as real ones do.
 
     def publish(self) -> list[OwnPullRequest]:
         """Close obsolete pull requests, update the others and open new ones. Return those now open."""
@@ -171,12 +172,12 @@ class PullRequestPublisher:
         stopgaps = {key for key, finding in self._context.saved.findings.items() if finding.is_stopgap}
         # A stop-gap must not keep the real fix from being opened.
         ignored = set() if patch.lead.is_stopgap else stopgaps
-        earlier = [own_pull for own_pull in (*closed, *self._open.values()) if own_pull.lead not in ignored]
+        all_pulls = (*closed, *self._open.values(), *self._opened_in_dry_run)
+        earlier = [own_pull for own_pull in all_pulls if own_pull.lead not in ignored]
         if reason := conflict_with_earlier_pulls(patch, earlier):
             return reason
         max_open = self._context.config.publish.max_open
-        counted = self._open.keys() - ignored
-        if len(counted) + self._opened_in_dry_run >= max_open:
+        if sum(own_pull.state is PullState.OPEN for own_pull in earlier) >= max_open:
             return f"`publish.max_open` ({max_open}) is reached. Merge or close one, or raise the limit"
         return None
 
@@ -197,7 +198,8 @@ class PullRequestPublisher:
     def _open_pull_request(self, patch: PatchToPublish, branch: str) -> None:
         context = self._context
         title = self._title(patch)
-        body = self._body(patch, replace(patch.marker, title=digest(title), draft=patch.is_draft))
+        marker = replace(patch.marker, title=digest(title), draft=patch.is_draft)
+        body = self._body(patch, marker)
         url = f"{context.repository_url}/compare/{quote(context.default_branch)}...{branch}?expand=1"
         try:
             pull = context.writer.open_pull_request(
@@ -226,11 +228,11 @@ class PullRequestPublisher:
                 return
             if pull is None:
                 raise
-        if pull and (own_pull := self._pulls.as_own_pull(pull)):
+        if pull is None:
+            self._opened_in_dry_run.append(OwnPullRequest(NOT_YET_OPENED, PullState.OPEN, marker))
+        elif own_pull := self._pulls.as_own_pull(pull):
             self._open[own_pull.lead] = own_pull
             self._pulls.by_number[pull.number] = pull
-        else:
-            self._opened_in_dry_run += 1
 
     def _add_labels(self, pull: PullRequest) -> None:
         """Add the configured labels that the pull request never had. One that a person removed stays off."""
