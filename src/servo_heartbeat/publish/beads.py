@@ -15,7 +15,7 @@ from servo_heartbeat.publish.trackers import (
     SyncRequest,
     SyncResult,
     Ticket,
-    Tracker,
+    IssueTracker,
     TrackerError,
     sync_tracker,
 )
@@ -59,7 +59,7 @@ def emit_to_beads(
     return synced
 
 
-class _BeadsTracker(Tracker):
+class _BeadsTracker(IssueTracker):
     """The Beads database of the target."""
 
     def __init__(self, target: Path, environment: Environment) -> None:

@@ -1,6 +1,7 @@
 """Makes and pushes commits in a scratch repository. Nothing is checked out, and the target is only read."""
 
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 
 from servo_heartbeat.diagnosis.stopgaps import revert
@@ -16,10 +17,10 @@ from servo_heartbeat.publish.context import PublishContext, PublishError, PushRe
 from servo_heartbeat.publish.conventions import Conventions, read_conventions
 from servo_heartbeat.publish.pull_template import MAX_TEMPLATE_BYTES, find_template
 from servo_heartbeat.publish.refused_pushes import UNSIGNED, explain_refusal
-from servo_heartbeat.publish.signed_commits import create_signed_copy, requires_signatures
-from servo_heartbeat.publish.writer import Write, WriteKind
+from servo_heartbeat.github.errors import GitHubError
+from servo_heartbeat.publish.writer import GitHubWriter, Write, WriteKind
 from servo_heartbeat.system.files import decode
-from servo_heartbeat.system.git import FileMode, Git, Patch
+from servo_heartbeat.system.git import Blob, Change, FileMode, Git, Patch
 from servo_heartbeat.system.process import ToolError
 from servo_heartbeat.workspace.base import is_ancestor
 from servo_heartbeat.workspace.patch_store import PatchStore
@@ -29,6 +30,7 @@ _DEFAULT_REF = "refs/remote/default"
 _BRANCH_REF = "refs/remote/branch"
 _SHALLOW_DEPTH = 100
 _FULL_DEPTH = 2**31 - 1  # To git, this depth means all of the history.
+_MAX_BINARY_FILES = 50  # in a signed commit, where each takes a request of its own
 
 
 class BranchPusher:
@@ -38,6 +40,9 @@ class BranchPusher:
         self._context = context
         self._target = Git(context.saved.folder.target)
         self._scratch = scratch
+        # Each patch is looked at several times, and both of these list every file of a commit.
+        self._store = cache(lambda commit: PatchStore(scratch / ".git", scratch, commit))
+        self._applied = cache(self._apply)
 
     @cached_property
     def conventions(self) -> Conventions:
@@ -70,8 +75,7 @@ class BranchPusher:
 
     def review_repair(self, base: str, update: Patch, diff: bytes) -> tuple[Review, list[str], bytes]:
         """Check a patch that follows a dependency update. Also return its files, and the diff of both."""
-        if not self._is_on_default(base):
-            raise PublishError(self._why_not_on_default(base))
+        self._require_on_default(base)
         base_store = self._store(base)
         if not (changes := base_store.merged(update)):
             raise PublishError("The update does not apply to the patch's base commit.")
@@ -102,7 +106,7 @@ class BranchPusher:
         """Return whether both commits are on the default branch, and `base` is the older."""
         if base == other or not self._is_on_default(base):
             return False
-        return self._is_in_fetched_history(other) and self._is_ancestor(base, other)
+        return self._is_in_fetched_history(other) and is_ancestor(self._git, base, other)
 
     def applies_to_tip(self, base: str, diff: bytes, *, reverse: bool = False) -> bool:
         """Return whether a patch that applies to `base` also applies to the default branch as it is now."""
@@ -151,7 +155,7 @@ class BranchPusher:
         if self._context.github.viewer():
             return None
         patch = self._store(f"{commit}^").patch_to(commit)
-        if signed := create_signed_copy(self._context.writer, self._git, commit, patch):
+        if signed := _create_signed_copy(self._context.writer, self._git, commit, patch):
             self._git.run("fetch", "--quiet", "--no-tags", self._url, signed)
         return signed
 
@@ -164,23 +168,21 @@ class BranchPusher:
         self._fetch(f"+{ref}:{_BRANCH_REF}", _SHALLOW_DEPTH)
         return self._git.text("rev-parse", _BRANCH_REF)
 
-    def _store(self, commit: str) -> PatchStore:
-        return PatchStore(self._scratch / ".git", self._scratch, commit)
-
-    def _applied(self, base: str, diff: bytes) -> tuple[PatchStore, Patch]:
-        if not self._is_on_default(base):
-            raise PublishError(self._why_not_on_default(base))
+    def _apply(self, base: str, diff: bytes) -> tuple[PatchStore, Patch]:
+        self._require_on_default(base)
         patch_store = self._store(base)
         if not (patch := patch_store.applied(diff)):
             raise PublishError("The patch does not apply to its base commit.")
         return patch_store, patch
 
-    def _why_not_on_default(self, base: str) -> str:
+    def _require_on_default(self, base: str) -> None:
+        if self._is_on_default(base):
+            return
         branch = self._context.default_branch
         fact = f"The patch's base commit, {base[:12]}, is not on {branch}."
         if is_ancestor(self._target, base, f"refs/heads/{branch}"):
-            return f"{fact} Only this clone's {branch} has it, so push that first."
-        return (
+            raise PublishError(f"{fact} Only this clone's {branch} has it, so push that first.")
+        raise PublishError(
             f"{fact} A patch that was proven on another branch, as with `--base`, is not published. "
             f"Apply it yourself, or run a beat on {branch}."
         )
@@ -198,7 +200,7 @@ class BranchPusher:
 
     def _may_replace(self) -> bool:
         """Return whether the fetched branch is merged, or is heartbeat's one commit on the default one."""
-        if self._is_ancestor(_BRANCH_REF, self._tip):
+        if is_ancestor(self._git, _BRANCH_REF, self._tip):
             return True
         if not is_own_commit(self._git, _BRANCH_REF):
             return False
@@ -209,15 +211,14 @@ class BranchPusher:
         for depth in (_SHALLOW_DEPTH, _FULL_DEPTH):
             if self._is_in_fetched_history(commit):
                 return True
-            self._fetch(f"+refs/heads/{self._context.default_branch}:{_DEFAULT_REF}", depth)
+            self._fetch_default(depth)
         return self._is_in_fetched_history(commit)
 
     def _is_in_fetched_history(self, commit: str) -> bool:
-        return self._is_ancestor(commit, _DEFAULT_REF)
+        return is_ancestor(self._git, commit, _DEFAULT_REF)
 
-    def _is_ancestor(self, commit: str, descendant: str) -> bool:
-        answer = self._git.text_or_none("merge-base", "--is-ancestor", "--end-of-options", commit, descendant)
-        return answer is not None
+    def _fetch_default(self, depth: int) -> None:
+        self._fetch(f"+refs/heads/{self._context.default_branch}:{_DEFAULT_REF}", depth)
 
     def _fetch(self, refspec: str, depth: int) -> None:
         try:
@@ -239,12 +240,18 @@ class BranchPusher:
     def _tip(self) -> str:
         """The newest commit of the default branch."""
         if not self._git.commit_of(_DEFAULT_REF):
-            self._fetch(f"+refs/heads/{self._context.default_branch}:{_DEFAULT_REF}", _SHALLOW_DEPTH)
+            self._fetch_default(_SHALLOW_DEPTH)
         return self._git.text("rev-parse", _DEFAULT_REF)
 
     @cached_property
     def _default_requires_signatures(self) -> bool:
-        return requires_signatures(self._context.github, self._context.default_branch)
+        """Whether a ruleset or a branch protection rule is known to require signed commits."""
+        github, branch = self._context.github, self._context.default_branch
+        for ask in (github.ruleset_requires_signatures, github.protection_requires_signatures):
+            with suppress(GitHubError):  # Not every plan has them.
+                if ask(branch):
+                    return True
+        return False
 
     @cached_property
     def _url(self) -> str:
@@ -257,3 +264,37 @@ class BranchPusher:
         object_format = self._target.text("rev-parse", "--show-object-format")
         git.run("init", "--quiet", "--template=", f"--object-format={object_format}")
         return git
+
+
+def _create_signed_copy(writer: GitHubWriter, git: Git, commit: str, patch: Patch) -> str | None:
+    """Create a commit through GitHub's API, with the same parent, files and message. No branch points to it.
+
+    `patch` is what the commit changes. Return the new commit's id, or None if GitHub did not sign it.
+    """
+    binary_files = sum(_as_text(change.after) is None for change in patch if change.after)
+    if binary_files > _MAX_BINARY_FILES:
+        raise PublishError(f"A signed commit can hold at most {_MAX_BINARY_FILES} binary or empty files.")
+    tree, parent, message = git.text("log", "-1", "--format=%T%n%P%n%B", commit).split("\n", 2)
+    entries = [_tree_entry(writer, change) for change in patch]
+    if writer.create_tree(git.text("rev-parse", f"{parent}^{{tree}}"), entries) != tree:
+        raise PublishError("The files that GitHub stored for the signed commit are not those of the patch.")
+    created = writer.create_commit(tree, parent, message)
+    return created.sha if created.verification.verified else None
+
+
+def _tree_entry(writer: GitHubWriter, change: Change) -> dict[str, str | None]:
+    mode = change.after.mode if change.after else FileMode.FILE
+    entry = {"path": change.path, "type": "blob", "mode": mode.value}
+    if change.after is None:
+        return {**entry, "sha": None}
+    if (text := _as_text(change.after)) is not None:
+        return {**entry, "content": text}
+    return {**entry, "sha": writer.create_blob(change.after.content)}
+
+
+def _as_text(blob: Blob) -> str | None:
+    """Return the content if the request for a tree can carry it."""
+    with suppress(UnicodeDecodeError):
+        if blob.content and b"\0" not in blob.content:
+            return blob.content.decode()
+    return None

@@ -1,4 +1,4 @@
-"""Offers each repair in one comment on the bot's pull request, and decides which may have their own.
+"""Offers the repair of a dependency update in a comment, and decides whether it may have a pull request.
 
 A pull request of heartbeat's runs the new package with the repository's secrets. So it needs a writer's label
 on the update's present head. Nothing here writes to the bot's branch.
@@ -18,7 +18,16 @@ from servo_heartbeat.github.pulls import OwnPullRequest, OwnPulls, PullState
 from servo_heartbeat.publish.branches import BranchPusher
 from servo_heartbeat.publish.context import PublishContext, PublishError
 from servo_heartbeat.publish.patches import PatchToPublish, check_review, patch_digest
-from servo_heartbeat.publish.update_text import next_step, offer_blocks, withdrawal
+import re
+
+from servo_heartbeat.github.models import PullRequest
+from servo_heartbeat.github.pulls import OwnPullRequest
+from servo_heartbeat.inbox.folder import TRIAGE, patch_name
+from servo_heartbeat.publish.patches import PatchToPublish
+from servo_heartbeat.publish.pull_text import change_blocks, check_results
+from servo_heartbeat.render import words
+from servo_heartbeat.render.escape import code, fenced, published_text
+from servo_heartbeat.render.markdown import bullets, folded, section
 from servo_heartbeat.render import words
 from servo_heartbeat.render.markdown import page
 from servo_heartbeat.sources.update_list import update_id
@@ -35,9 +44,19 @@ from servo_heartbeat.system.clock import now, timestamp
 # Resolved findings are kept for months, and each one that is looked at costs a request in every run.
 _FOLLOW_RESOLVED_FOR = timedelta(days=3)
 
+_MAX_DIFF_BYTES = 30_000  # The rest of the comment must fit in GitHub's 65,536 characters too.
+_MAX_UNFOLDED_LINES = 40
+_BOT_COMMAND = re.compile(r"@(?:dependabot|renovate)\s", re.IGNORECASE)
+_PROVEN = "**Heartbeat has a patch that repairs this update.**"
+_NOT_PROVEN = "**Heartbeat has a patch for this update, but it is not proven.** A person must decide."
+_ABOUT_SECRETS = (
+    "Unlike the bot's runs, CI there may run the new versions with this repository's secrets. "
+    "So the label counts only from someone with write access, and only for the present head."
+)
+
 
 class _Offer(Struct, frozen=True):
-    """A patch that keeps the rules, for the present head of an update."""
+    """A patch that passes the rules, for the present head of an update."""
 
     patch: PatchToPublish  # without the update's own changes
     head: UpdateHead
@@ -122,7 +141,8 @@ class UpdatePublisher:
         elif comment and marker and not marker.gone:
             was_merged = f"#{merged.number}, which has this patch, was merged." if merged else None
             if why := was_merged or self._why_ended(number, marker.versions) or self._why_unwanted(finding):
-                body = replace_marker(comment.body, replace(marker, beat=beat, gone=True), withdrawal(why))
+                note = f"**This offer has ended.** {why} What follows is out of date.\n\n---"
+                body = replace_marker(comment.body, replace(marker, beat=beat, gone=True), note)
                 context.writer.edit_comment(self._pull(number), comment, body)
 
     def _write_offer(
@@ -133,13 +153,15 @@ class UpdatePublisher:
         earlier: UpdateMarker | None,
     ) -> None:
         context, pull = self._context, self._pull(offer.head.number)
-        step = next_step(pull, own_pull, context.config.issues.label, is_approved=offer.is_approved)
-        blocks = offer_blocks(offer.patch, step)
+        step = _next_step(pull, own_pull, context.config.issues.label, is_approved=offer.is_approved)
+        blocks = _offer_blocks(offer.patch, step)
         marker = UpdateMarker(offer.head.versions, context.saved.beat_time)
         body = page([marker.line(), *blocks])
         if not (comment and earlier):
             context.writer.comment(pull, body)
-        elif not context.writer.has_text(comment, page([replace(marker, beat=earlier.beat).line(), *blocks])):
+            return
+        with_earlier_time = page([replace(marker, beat=earlier.beat).line(), *blocks])
+        if not context.writer.has_text(comment, with_earlier_time):  # A new time alone is no reason to edit.
             context.writer.edit_comment(pull, comment, body)
 
     def _own_comment(self, number: int) -> tuple[Comment, UpdateMarker] | tuple[None, None]:
@@ -175,9 +197,9 @@ class UpdatePublisher:
         if finding.status is Status.SKIPPED:
             return "A person has declined the patch."
         was_lost = finding.outcome is None or finding.outcome.run_id is None
-        return (
-            None if was_lost or finding.finding_id in self._with_patch else "The patch is no longer proven."
-        )
+        if was_lost or finding.finding_id in self._with_patch:
+            return None
+        return "The patch is no longer proven."
 
 
 def _number(finding: Finding) -> int | None:
@@ -193,3 +215,47 @@ def _is_for(patch: PatchToPublish, update: Update) -> bool:
     # Other versions would have reopened the finding, unless it has no attempt left.
     has_same_versions = lead.evidence_digest == update.versions and lead.attempts_left > 0
     return is_same_head or (patch.is_draft and has_same_versions)
+
+
+def _offer_blocks(patch: PatchToPublish, step: str) -> list[str]:
+    """Return the comment without its marker. It has nothing that changes from run to run."""
+    attempt = patch.attempt
+    facts = [*check_results(patch), f"Cost: {published_text(words.describe_cost(attempt))}"]
+    return [
+        _NOT_PROVEN if patch.is_draft else _PROVEN,
+        step,
+        *section("The patch", [*change_blocks(patch), *_diff_blocks(patch)]),
+        *section("Checks" if patch.is_draft else "Proof", bullets(facts)),
+    ]
+
+
+def _next_step(update: PullRequest, own_pull: OwnPullRequest | None, label: str, *, is_approved: bool) -> str:
+    """Return where the update can be merged with the patch, or how to ask for that."""
+    included = own_pull and own_pull.marker.update
+    if own_pull and included and included.commit == update.head.sha:
+        return f"#{own_pull.number} has the update and the patch. Merge that in place of this pull request."
+    if is_approved:
+        return (
+            "The label is in place, but no pull request has this head yet. The publish job's notices say why."
+        )
+    action = f"add the label {code(label)}"
+    if update.has_label(label):
+        action = f"remove the label {code(label)} and add it again"
+    if own_pull:
+        return f"#{own_pull.number} has an earlier head. To bring it up to date, {action}. {_ABOUT_SECRETS}"
+    return f"To get a pull request with the update and the patch, {action}. {_ABOUT_SECRETS}"
+
+
+def _diff_blocks(patch: PatchToPublish) -> list[str]:
+    """Return the diff if it can be shown exactly and has no effect, and otherwise where to find it."""
+    text = patch.diff.decode(errors="replace")
+    size, block = words.diff_size(text), fenced(text, "diff")
+    if len(patch.diff) > _MAX_DIFF_BYTES or patch.diff not in block.encode() or _BOT_COMMAND.search(text):
+        path = code(f"{TRIAGE}/{patch_name(patch.lead.finding_id)}")
+        return [
+            f"The diff ({size}) cannot be shown here. It is {path}, which is also in the beat's artifact."
+        ]
+    return [
+        folded(size, block, is_open=text.count("\n") <= _MAX_UNFOLDED_LINES),
+        "You can also `git apply` it to this branch, but the bot stops rebasing once you commit.",
+    ]

@@ -19,7 +19,7 @@ from servo_heartbeat.publish.trackers import (
     TRACKER_ALERT,
     SyncRequest,
     Ticket,
-    Tracker,
+    IssueTracker,
     TrackerError,
     pending_changes,
 )
@@ -40,7 +40,7 @@ class _Backlog(Struct, frozen=True):
     synced_digest: str | None = field(default=None, name="in_step_with")
 
 
-class GitHubTracker(Tracker):
+class GitHubTracker(IssueTracker):
     """The repository's issues. They have no priority."""
 
     def __init__(self, own_issues: Iterable[Issue], writer: GitHubWriter) -> None:

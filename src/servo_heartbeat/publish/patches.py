@@ -36,8 +36,8 @@ class PatchToPublish(Struct, frozen=True):
     attempt: AttemptRecord
     diff: bytes
     marker: PullMarker  # without `title` and `draft`; its first finding names the branch
-    review: Review = Review()  # by the rules in this job, once they have run
-    paths: Sequence[str] = ()  # the files that it changes, from then on
+    review: Review = Review()  # empty until this job has run the rules again
+    paths: Sequence[str] = ()  # the files that it changes; set together with `review`
     issue_body: str | None = None  # of the lead's issue, if it could be read
 
     @property
@@ -111,11 +111,8 @@ def patch_digest(diff: bytes) -> str:
 def issue_number(finding: Finding) -> int | None:
     """Return a finding's issue. The number must fit the id, because a merge closes that issue."""
     number = finding.evidence.issue_number
-    return (
-        number
-        if finding.source is SourceKind.ISSUE and finding.finding_id == digest("issue", number)
-        else None
-    )
+    fits_id = finding.source is SourceKind.ISSUE and finding.finding_id == digest("issue", number)
+    return number if fits_id else None
 
 
 def _leads(findings: Mapping[str, Finding], ending: Ending) -> list[Finding]:

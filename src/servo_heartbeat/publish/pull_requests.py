@@ -128,9 +128,8 @@ class PullRequestPublisher:
         lead = self._context.saved.findings.get(marker.findings[0])
         if lead is None:
             return False
-        return title == self._context.environment.secrets.redact(
-            legacy_pull_title(lead, len(marker.findings))
-        )
+        legacy_title = legacy_pull_title(lead, len(marker.findings))
+        return title == self._context.environment.secrets.redact(legacy_title)
 
     def _publish_new(self, patch: PatchToPublish) -> None:
         branch, open_pulls = self._choose_branch(patch.lead.finding_id)
@@ -165,7 +164,7 @@ class PullRequestPublisher:
 
     def _reason_not_to_open(self, patch: PatchToPublish) -> str | None:
         closed = [
-            self._pulls.with_closer(own_pull) if _may_decline(own_pull, patch) else own_pull
+            self._pulls.with_closer(own_pull) if _closer_matters(own_pull, patch) else own_pull
             for own_pull in self._pulls.own_pulls()
             if own_pull.state is not PullState.OPEN
         ]
@@ -215,9 +214,8 @@ class PullRequestPublisher:
             )
             return
         except Unprocessable:  # Another run may have opened it in the meantime.
-            pull = next(
-                (found for found in self._pulls.look_up_branch(branch) if found.state == "open"), None
-            )
+            from_branch = self._pulls.look_up_branch(branch)
+            pull = next((found for found in from_branch if found.state == "open"), None)
             if pull is None and patch.is_draft:
                 context.notices.add(
                     NoticeCode.DRAFTS_UNAVAILABLE,
@@ -251,9 +249,8 @@ class PullRequestPublisher:
         return pull_body(marker, patch, self._context.run_url, self._pusher.template)
 
 
-def _may_decline(own_pull: OwnPullRequest, patch: PatchToPublish) -> bool:
+def _closer_matters(own_pull: OwnPullRequest, patch: PatchToPublish) -> bool:
     """Return whether it matters to this patch who closed the pull request."""
-    is_related = own_pull.marker.patch == patch.marker.patch or bool(
-        covered_findings(own_pull, patch.findings)
-    )
-    return is_related and own_pull.state is PullState.DECLINED
+    if own_pull.state is not PullState.DECLINED:
+        return False
+    return own_pull.marker.patch == patch.marker.patch or bool(covered_findings(own_pull, patch.findings))

@@ -58,29 +58,31 @@ def fill_template(
     The cause and the change always come first. A part that no heading asks for gets one of its own. No box
     is ticked: what a box claims is free text, so heartbeat cannot know that it has checked just that.
     """
-    left = {part: blocks for part, blocks in parts.items() if blocks}
+    unplaced = {part: blocks for part, blocks in parts.items() if blocks}
     first: list[str] = []
     rest: list[str] = []
     for each in split_sections(plain(template)):
         part = _part_for(each.title)
-        answer = left.pop(part, ()) if part else ()
-        leads = answer and part in (Part.CAUSE, Part.CHANGE)
-        (first if leads else rest).extend(_blocks(each, answer))
+        answer = unplaced.pop(part, ()) if part else ()
+        if answer and part in (Part.CAUSE, Part.CHANGE):
+            first += _blocks(each, answer)
+        else:
+            rest += _blocks(each, answer)
     return [
-        *section(Part.CAUSE, left.get(Part.CAUSE, ())),
+        *section(Part.CAUSE, unplaced.get(Part.CAUSE, ())),
         *first,
-        *section(Part.CHANGE, left.get(Part.CHANGE, ())),
-        *left.get(Part.ISSUES, ()),
+        *section(Part.CHANGE, unplaced.get(Part.CHANGE, ())),
+        *unplaced.get(Part.ISSUES, ()),
         *rest,
-        *section(proof_heading, left.get(Part.PROOF, ())),
+        *section(proof_heading, unplaced.get(Part.PROOF, ())),
     ]
 
 
 def keep_ticks(body: str, earlier: str) -> str:
     """Return a new description with the ticks that a person made in the earlier one."""
     boxes = (line.rstrip() for line in earlier.splitlines() if _BOX.match(line))
-    as_left = {_BOX.sub(r"\1[ ]", line): line for line in boxes}
-    return "\n".join(as_left.get(line.rstrip(), line) for line in body.split("\n"))
+    by_unticked = {_BOX.sub(r"\1[ ]", line): line for line in boxes}
+    return "\n".join(by_unticked.get(line.rstrip(), line) for line in body.split("\n"))
 
 
 def _part_for(heading: str) -> Part | None:

@@ -148,8 +148,8 @@ def _problem(patch: PatchToPublish) -> Iterator[str]:
         yield f"Replaces #{update.number}, whose CI is red. This has its changes, and a patch for them."
     elif finding.detail.strip() and not finding.is_stopgap:
         yield f"> {published_text(finding.detail, 300)}"
-    failures = set(finding.evidence.failures)
-    if failures.difference(finding.diagnosis.tests if finding.diagnosis else ()):  # Its details name those.
+    named_by_diagnosis = finding.diagnosis.tests if finding.diagnosis else ()
+    if set(finding.evidence.failures).difference(named_by_diagnosis):
         yield f"Failing: {_name_list(finding.evidence.failures)}"
     if finding.diagnosis:
         facts = details(finding.diagnosis)
@@ -199,5 +199,4 @@ def _details(finding: Finding, attempt: AttemptRecord, run_url: str | None) -> I
 
 def _name_list(names: Sequence[str]) -> str:
     """Return the first few names as code, and a count of the rest."""
-    rest = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
-    return ", ".join(map(as_name, names[:_MAX_NAMES])) + rest
+    return words.first_few(list(map(as_name, names)), _MAX_NAMES)

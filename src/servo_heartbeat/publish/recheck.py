@@ -35,10 +35,9 @@ class Recheck:
             return None
         if self._pusher.applies_to_tip(base, patch.diff, reverse=True):
             return f"{branch} already has this change"
-        # No beat verifies a draft again, so a person must resolve its conflicts.
-        return (
-            None if patch.is_draft else f"it no longer applies to {branch}. The next beat there takes it up"
-        )
+        if patch.is_draft:
+            return None  # No beat verifies a draft again, so a person must resolve its conflicts.
+        return f"it no longer applies to {branch}. The next beat there takes it up"
 
     def issue_body(self, finding: Finding) -> str | None:
         """Return the body of a finding's issue, if it is still the text that was trusted."""
@@ -62,10 +61,10 @@ class Recheck:
         rival = self._pull_request_for(issue)
         github, label = self._context.github, self._context.config.issues.label
         reason = why_left_alone(issue, None, has_pull_request=rival is not None)
-        is_lifted = reason and not why_left_alone(issue, label, has_pull_request=rival is not None)
-        if is_lifted and labelling_by_writer(github, github.issue_events(number), label):
-            return None
         if reason is None:
+            return None
+        label_overrides = not why_left_alone(issue, label, has_pull_request=rival is not None)
+        if label_overrides and labelling_by_writer(github, github.issue_events(number), label):
             return None
         see = f" (pull request {rival})" if rival else ""
         return f"issue {number} is now left alone. {words.describe_reason(reason)}{see}"

@@ -26,7 +26,9 @@ _NOT_PUSHED = "A follow-up made a new patch, but it was not pushed."
 _NO_DRAFT = "It is not proven, and this is no draft. Convert this to a draft, and the next run pushes it."
 
 
-class Reply(Struct, frozen=True):
+class ReplyComment(Struct, frozen=True):
+    """Heartbeat's reply to one or more requests. `str` gives its Markdown."""
+
     marker: ReplyMarker
     paragraphs: Sequence[str]  # in Markdown
 
@@ -37,15 +39,15 @@ class Reply(Struct, frozen=True):
 def publish_replies(context: PublishContext, open_pulls: Sequence[OwnPullRequest]) -> list[OwnPullRequest]:
     """Post the replies that are due. Call it once the patches are pushed. Return what is still open."""
     still_open = {pull.number: pull for pull in open_pulls}
-    for answer in (answer for answer in load_answers(context.saved.folder) if not answer.is_posted):
+    for answer in load_answers(context.saved.folder):
+        if answer.is_posted:
+            continue
         with context.report_failure_and_continue(f"answer a command on number {answer.number}"):
             if _publish_answer(context, answer, may_close=answer.number in still_open):
                 del still_open[answer.number]
     for lead, follow_up, pull in follow_ups_on(list(still_open.values()), context.saved.findings.values()):
-        if not follow_up.is_answered and follow_up.state not in (
-            FollowUpState.WAITING,
-            FollowUpState.STARTED,
-        ):
+        has_ended = follow_up.state not in (FollowUpState.WAITING, FollowUpState.STARTED)
+        if has_ended and not follow_up.is_answered:
             with context.report_failure_and_continue(f"reply on pull request {pull.number}"):
                 _publish_follow_up_reply(context, lead, follow_up, pull)
     return list(still_open.values())
@@ -70,13 +72,13 @@ def why_a_person_is_needed(follow_up: FollowUp, pull: OwnPullRequest) -> str | N
 
 def follow_up_reply(
     follow_up: FollowUp, pull: OwnPullRequest, attempt: AttemptRecord | None, *, is_approved: bool = True
-) -> Reply | None:
+) -> ReplyComment | None:
     """Return the reply to a follow-up that has ended, or None if its patch may yet be pushed."""
     marker = ReplyMarker(follow_up.requests, follow_ups=follow_up.count)
     if follow_up.state is FollowUpState.HANDED_OVER:
         why = follow_up.explanation
     elif follow_up.attempted_at == pull.marker.attempted_at:
-        return Reply(marker, list(_describe_update(pull, attempt)))
+        return ReplyComment(marker, list(_describe_update(pull, attempt)))
     elif follow_up.head != pull.head or not pull.marker.patch:
         why = f"{_NOT_PUSHED} The pull request was changed in the meantime."
     elif not is_approved:
@@ -86,7 +88,7 @@ def follow_up_reply(
     else:
         return None  # The next run tries the push again.
     text = f"**This pull request needs a person.** {published_text(why, _MAX_TEXT_LENGTH)}"
-    return Reply(replace(marker, needs_person=True), [text, _WHAT_TO_DO])
+    return ReplyComment(replace(marker, needs_person=True), [text, _WHAT_TO_DO])
 
 
 def _describe_update(pull: OwnPullRequest, attempt: AttemptRecord | None) -> Iterator[str]:
@@ -122,7 +124,7 @@ def _publish_answer(context: PublishContext, answer: Answer, *, may_close: bool)
         marker = context.identity.marker_of(thread, PullMarker)
         body = replace_marker(thread.body, replace(marker, gone=True)) if marker else thread.body or ""
         context.writer.edit(thread, body, is_open=False)
-    reply = Reply(ReplyMarker((answer.request,)), [published_text(answer.text, _MAX_TEXT_LENGTH)])
+    reply = ReplyComment(ReplyMarker((answer.request,)), [published_text(answer.text, _MAX_TEXT_LENGTH)])
     context.writer.comment(thread, str(reply))
     return closes
 

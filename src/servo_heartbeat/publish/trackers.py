@@ -33,7 +33,7 @@ class TrackerError(Exception):
     """A tracker could not be read or written. The message gives the cause and the fix."""
 
 
-class Tracker(Protocol):
+class IssueTracker(Protocol):
     """An issue tracker. Every method raises TrackerError on failure."""
 
     def list_tickets(self) -> list[Ticket]:
@@ -67,7 +67,7 @@ class SyncResult(Struct):
     faults: list[str] = field(default_factory=list)
 
 
-def sync_tracker(tracker: Tracker, request: SyncRequest) -> SyncResult:
+def sync_tracker(tracker: IssueTracker, request: SyncRequest) -> SyncResult:
     """Close the tickets of findings that are gone, then file or reopen tickets for the current ones."""
     try:
         tickets = _newest_by_finding(tracker.list_tickets())
@@ -160,7 +160,7 @@ def _needs_opening(ticket: Ticket | None, request: SyncRequest) -> bool:
     return ticket is None or (ticket.marker.gone and ticket.marker.beat <= request.beat_time)
 
 
-def _close(tracker: Tracker, ticket: Ticket, beat_time: str, synced: SyncResult) -> None:
+def _close(tracker: IssueTracker, ticket: Ticket, beat_time: str, synced: SyncResult) -> None:
     """Close a ticket as `gone`. One that is already closed is marked too, so that it can be reopened."""
     marker = replace(ticket.marker, beat=beat_time, gone=True)
     tracker.update(ticket, replace_marker(ticket.body, marker, _GONE), is_open=False)
@@ -169,7 +169,7 @@ def _close(tracker: Tracker, ticket: Ticket, beat_time: str, synced: SyncResult)
 
 
 def _file_or_reopen(
-    tracker: Tracker, ticket: Ticket | None, finding: Finding, beat_time: str, synced: SyncResult
+    tracker: IssueTracker, ticket: Ticket | None, finding: Finding, beat_time: str, synced: SyncResult
 ) -> None:
     marker = TicketMarker(finding.finding_id, digest(finding.evidence.watcher), beat_time)
     body = ticket_body(marker, finding)

@@ -101,7 +101,7 @@ class GitHubWriter:
         if is_open != (item.state == "open"):
             fields["state"] = "open" if is_open else "closed"
             kind = WriteKind.REOPEN if is_open else WriteKind.CLOSE
-        elif title in (None, item.title) and _lines(self._secrets.redact(body)) == _lines(item.body or ""):
+        elif title in (None, item.title) and self.has_text(item, body):
             return
         collection = "issues" if isinstance(item, Issue) else "pulls"
         self._send("PATCH", f"/{collection}/{item.number}", _permission_for(item), fields)
@@ -118,9 +118,9 @@ class GitHubWriter:
             self._send("PATCH", f"/issues/comments/{comment.id}", _permission_for(item), {"body": body})
             self._record(WriteKind.EDIT, item.title, body, item)
 
-    def has_text(self, comment: Comment, body: str) -> bool:
-        """Return whether the comment is what writing `body` would make it."""
-        return _lines(self._secrets.redact(body)) == _lines(comment.body or "")
+    def has_text(self, post: Issue | PullRequest | Comment, body: str) -> bool:
+        """Return whether writing `body` would leave the post as it is."""
+        return _lines(self._secrets.redact(body)) == _lines(post.body or "")
 
     def add_labels(self, pull: PullRequest, labels: Sequence[str]) -> None:
         """Add labels to a pull request. GitHub creates those that the repository lacks."""
@@ -128,9 +128,8 @@ class GitHubWriter:
         self._record(WriteKind.LABEL, pull.title, ", ".join(labels), pull)
 
     def create_blob(self, content: bytes) -> str:
-        return self._create(
-            "blobs", {"content": base64.b64encode(content).decode(), "encoding": "base64"}
-        ).sha
+        encoded = base64.b64encode(content).decode()
+        return self._create("blobs", {"content": encoded, "encoding": "base64"}).sha
 
     def create_tree(self, base_tree: str, entries: Sequence[Mapping[str, str | None]]) -> str:
         return self._create("trees", {"base_tree": base_tree, "tree": entries}).sha

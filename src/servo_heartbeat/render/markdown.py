@@ -11,8 +11,7 @@ from servo_heartbeat.render.escape import cell, code, inline, link, one_line
 
 _MAX_CELL_CHARACTERS = 400
 _MAX_ID_CHARACTERS = 64
-
-_MAX_CODE_CHARACTERS = 60
+_MAX_NOTICE_CODE_CHARACTERS = 60
 
 
 def page(blocks: Iterable[str]) -> str:
@@ -50,7 +49,7 @@ def omitted_note(omitted: int, file_name: str) -> list[str]:
 def inline_notice(notice: Notice, limit: int = 200) -> str:
     """Return a notice as one line of Markdown. Its text is cut at `limit`, but its code is kept."""
     shortened = replace(notice, text=one_line(notice.text, limit))
-    return inline(shortened.text_with_code, limit + _MAX_CODE_CHARACTERS)
+    return inline(shortened.text_with_code, limit + _MAX_NOTICE_CODE_CHARACTERS)
 
 
 def notice_list(notices: Iterable[Notice], limit: int) -> list[str]:

@@ -96,7 +96,7 @@ _REASON_TEXTS = {
     HoldReason.NOT_REPRODUCED: "CI is red, but the oracle is green: it may not check what fails",
     HoldReason.SAME_RED_BASE: "Another attempt covers the same red base",
 }
-_PASSING_CAUSES = {
+_TRANSIENT_CAUSES = {
     Cause.INFRASTRUCTURE: "An outage, so nothing is spent. Re-run the failed jobs",
     Cause.FLAKY: "A flaky test, which is a finding of its own. Re-run the failed jobs",
 }
@@ -265,14 +265,11 @@ def _why_open(finding: Finding) -> str:
     reason = finding.actionable_reason
     if finding.source is SourceKind.HEALTH and finding.detail:
         return finding.detail
-    if (
-        reason == HoldReason.NOT_REPRODUCED
-        and finding.diagnosis
-        and finding.diagnosis.cause in _PASSING_CAUSES
-    ):
-        return _PASSING_CAUSES[finding.diagnosis.cause]
-    if reason == HoldReason.NOT_REPRODUCED and finding.hold_detail:
-        return f"CI is red, but the oracle is green. {finding.hold_detail}"
+    if reason == HoldReason.NOT_REPRODUCED:
+        if finding.diagnosis and finding.diagnosis.cause in _TRANSIENT_CAUSES:
+            return _TRANSIENT_CAUSES[finding.diagnosis.cause]
+        if finding.hold_detail:
+            return f"CI is red, but the oracle is green. {finding.hold_detail}"
     return describe_reason(reason)
 
 
