@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from servo_heartbeat.watchers.line_map import Hunk, LineMap
-from servo_heartbeat.watchers.matching import split_statements
+from servo_heartbeat.watchers.source_file import split_statements
 from servo_heartbeat.watchers.pack import Hit
 
 _NAME = re.compile(r"\w+(?:\.\w+)*")
@@ -19,7 +19,7 @@ class Restore(NamedTuple):
 
     old: range
     new: range
-    edits: dict[int, str | None]  # the old lines that come back shorter, or with None not at all
+    edits: dict[int, str | None]  # old lines that come back with a shorter text; None means not at all
 
 
 def plan_restores(line_map: LineMap, kept: Sequence[Hit], unwanted: Sequence[Hit]) -> Iterator[Restore]:

@@ -208,15 +208,14 @@ class _RunReader:
         rule = self._rule(result)
         template = (rule.message_strings or {}).get(result.message.id or "") or rule.short_description
         path, line = self._path_and_line(result.locations)
+        hints = (_message_text(fix.description) for fix in result.fixes or () if fix.description)
         return Hit(
             rule=result.rule_id or rule.id or self._run.tool.driver.name or "unnamed",
             message=_message_text(result.message, template),
             path=path,
             line=line,
             severity=_severity(result, rule),
-            hint=next(
-                (_message_text(fix.description) for fix in result.fixes or () if fix.description), None
-            ),
+            hint=next(hints, None),
             url=rule.help_uri,
             suppressed=any(entry.status in (None, "accepted") for entry in result.suppressions or ()),
         )

@@ -82,12 +82,12 @@ class GitTree:
         renames = {
             inside[old]: inside[new] for old, new in path_pairs if old != new and {old, new} <= inside.keys()
         }
+        is_descendant = self._git.text_or_none("merge-base", "--is-ancestor", commit, self.commit) is not None
         return Changes(
             touched=frozenset(inside.values()),
             renames=renames,
             touched_above=frozenset(filter(self._is_above, paths)),
-            is_descendant=self._git.text_or_none("merge-base", "--is-ancestor", commit, self.commit)
-            is not None,
+            is_descendant=is_descendant,
             since=commit,
         )
 
@@ -195,7 +195,7 @@ def scan_changes(
     return replace(diff, cursor=replace(diff.cursor, older=_older_findings(cursor, diff, changes, line_maps)))
 
 
-def known_positions(cursor: WatcherCursor, findings: Mapping[str, Finding]) -> dict[str, Position]:
+def _known_positions(cursor: WatcherCursor, findings: Mapping[str, Finding]) -> dict[str, Position]:
     """Return the line of each finding in the cursor's commit. The first release kept it only in the inbox."""
     if cursor.positions is not None:
         return cursor.positions
@@ -242,10 +242,8 @@ def _disagrees_with_inbox(cursor: WatcherCursor, findings: Mapping[str, Finding]
     That happens when the inbox is lost or edited, or when a beat is killed after it saved only one of them.
     """
     live = {finding_id for finding_id, finding in findings.items() if finding.status is not Status.RESOLVED}
-    return any(
-        finding_id not in live or findings[finding_id].status is not Status.SKIPPED
-        for finding_id in live ^ set(cursor.signatures)
-    )
+    skipped = {finding_id for finding_id in live if findings[finding_id].status is Status.SKIPPED}
+    return live - skipped != cursor.signatures.keys() - skipped
 
 
 def _interval_has_passed(watcher: Watcher, cursor: WatcherCursor, now: datetime) -> bool:
@@ -325,7 +323,7 @@ def _compare(
         return path in files_read or (path not in tree.files and was_covered(path))
 
     rechecked = {key: signature for key, signature in known.items() if has_result(signature.path)}
-    positions = known_positions(cursor, findings)
+    positions = _known_positions(cursor, findings)
     matching = Tracker(run.hits, rechecked, positions, line_maps).match(former, tree.files)
     matching.assign_new_ids(watcher, known.keys() | former.keys())
     seen = matching.found

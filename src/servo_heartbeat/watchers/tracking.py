@@ -7,6 +7,7 @@ from operator import attrgetter
 from servo_heartbeat.watchers.line_map import LineMap
 from servo_heartbeat.watchers.matching import (
     ANYWHERE_IN_FILE,
+    BETWEEN_SAME_CODE,
     EDITED,
     IN_ANOTHER_FILE,
     IN_SAME_SCOPE,
@@ -14,6 +15,7 @@ from servo_heartbeat.watchers.matching import (
     ON_FIRST_LINE,
     REFORMATTED,
     SAME_CODE,
+    SAME_CODE_AND_SCOPE,
     SAME_STATEMENT,
     Matching,
     MatchKey,
@@ -47,7 +49,7 @@ class Tracker:
         positions: Mapping[str, Position],
         line_maps: Mapping[str, LineMap],
     ) -> None:
-        """`known` has the files' present paths. `line_maps` lacks the files whose history is not at hand."""
+        """`known` has the files' present paths. `line_maps` has only the files with a known history."""
         self._known, self._positions, self._line_maps = known, positions, line_maps
         self._hits, self._matching = hits, Matching(hits, positions)
         self._mapped = {key: sig for key, sig in known.items() if key in positions and sig.path in line_maps}
@@ -72,7 +74,7 @@ class Tracker:
         """
         matching = self._matching
         lines = {key: line for key in self._mapped if (line := self._new_line(key))}
-        self._pair_on_lines(lines, [lambda sig: (*_MESSAGES[0](sig), sig.scope)])
+        self._pair_on_lines(lines, [attrgetter("path", "rule", "exact_message", "scope")])
         left = {key: IN_SAME_SCOPE(sig) for key, sig in matching.left_of(self._mapped).items()}
         in_both = set(left.values()) & {IN_SAME_SCOPE(signed.signature) for signed in matching.unmatched}
         hit_lines = {
@@ -87,9 +89,8 @@ class Tracker:
         }
         self._pair_on_lines({key: line for key, line in lines.items() if key not in swapped})
         if swapped:
-            matching.recognise(
-                {key: self._known[key] for key in left if left[key] in in_both}, SAME_CODE[:-2]
-            )
+            in_doubt = {key: self._known[key] for key in left if left[key] in in_both}
+            matching.recognise(in_doubt, SAME_CODE_AND_SCOPE)
 
     def _follow_changed_lines(self) -> None:
         """Match the findings whose line was edited or moved. A line that stayed is never taken for them."""
@@ -98,7 +99,7 @@ class Tracker:
         changed = {key: sig for key, sig in left.items() if not self._new_line(key)}
         matching.recognise(changed, REFORMATTED)
         with matching.only(self._is_on_added_line):
-            matching.recognise(left, NEAR_SAME_CODE[:2])
+            matching.recognise(left, BETWEEN_SAME_CODE)
             self._pair_on_edited_lines(changed, [IN_SAME_SCOPE])
             matching.recognise(changed, NEAR_SAME_CODE)
             self._pair_on_edited_lines(changed, _MESSAGES)

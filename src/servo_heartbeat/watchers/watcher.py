@@ -159,9 +159,8 @@ def _choose_pack(watcher: str, entry: WatcherSettings) -> Pack:
     pack_name = (entry.pack or _COMMAND_PACK).lower()
     if pack_name != _COMMAND_PACK:
         if entry.command or entry.format:
-            raise _invalid_entry(
-                watcher, "has a pack, and a `command` or `format` too", "Keep one of the two."
-            )
+            problem = "has a pack, and a `command` or `format` too"
+            raise _invalid_entry(watcher, problem, "Keep one of the two.")
         return _import_pack(watcher, pack_name)
     if not entry.command:
         problem = "has no command" if entry.pack else "has neither pack nor command"

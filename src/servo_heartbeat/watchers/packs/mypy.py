@@ -35,8 +35,13 @@ def _scan(shell: Shell, files: Sequence[str]) -> Scan:
             hits[-1] = replace(hits[-1], hint=f"{hits[-1].hint or ''} {message['text']}")
     if printed.code and not hits:
         raise printed.failure(f"exited {printed.code} and reported no error in a file")
-    # Mypy does not read a module that has a stub beside it.
-    return Scan(hits, set(files) - {path.removesuffix("i") for path in files if path.endswith(".pyi")})
+    return Scan(hits, set(_without_stubbed_modules(files)))
+
+
+def _without_stubbed_modules(files: Sequence[str]) -> list[str]:
+    """Return the files that mypy reads. It skips a module that has a stub beside it."""
+    stubbed = {path.removesuffix("i") for path in files if path.endswith(".pyi")}
+    return [path for path in files if path not in stubbed]
 
 
 def _run(shell: Shell, files: Sequence[str]) -> Printed:
@@ -44,7 +49,7 @@ def _run(shell: Shell, files: Sequence[str]) -> Printed:
     printed = shell.run(_MYPY, fine=(0, 1, _EXIT_STOPPED_EARLY))
     if "Missing target" in printed.stderr:
         printed = shell.run([*_MYPY, "."], fine=(0, 1, _EXIT_STOPPED_EARLY))
-        paths, *more = batches([path for path in files if f"{path}i" not in files])
+        paths, *more = batches(_without_stubbed_modules(files))
         if printed.code == _EXIT_STOPPED_EARLY and not more:
             printed = shell.run([*_MYPY, *paths], fine=(0, 1, _EXIT_STOPPED_EARLY))
     if printed.code == _EXIT_STOPPED_EARLY:

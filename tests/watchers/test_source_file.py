@@ -1,4 +1,4 @@
-from servo_heartbeat.watchers.matching import SourceFile
+from servo_heartbeat.watchers.source_file import SourceFile
 
 
 def test_a_wrapped_call_in_a_block_is_the_same_statement_in_javascript():
