@@ -63,10 +63,8 @@ class Catalog:
         try:
             self.approvals = read_lock(tree)
         except Malformed as error:
-            self._skip(
-                LOCK_FILE,
-                f"{error}. No skill is approved until you restore it, or remove it and approve again",
-            )
+            hint = "No skill is approved until you restore it, or remove it and approve again"
+            self._skip(LOCK_FILE, f"{error}. {hint}")
         for root in roots:
             for folder, label, entries in self._skill_folders(root):
                 self._add(folder, label, entries, root)
@@ -110,9 +108,7 @@ class Catalog:
             if SKILL_FILE in entries:
                 is_in_skill = True
                 yield folder, label, entries
-            elif not is_in_skill and (
-                misnamed := next(filter(_MISNAMED_SKILL_FILE.fullmatch, entries), None)
-            ):
+            elif not is_in_skill and (misnamed := _misnamed_skill_file(entries)):
                 self._skip(f"{label}/{misnamed}", f"it must be named {SKILL_FILE}")
             elif not is_in_skill:
                 folders_without_skill += 1
@@ -179,10 +175,9 @@ def approve(names: Iterable[str] | None, catalog: Catalog, tree: SkillTree) -> l
     try:
         approvals = read_lock(tree)
     except Malformed as error:
+        problem = f"{LOCK_FILE} cannot be updated, because {error}"
         hint = "Restore it from git, or remove it and approve each skill again. It was not changed."
-        raise Refusal(
-            Reason.INVALID_INPUT, f"{LOCK_FILE} cannot be updated, because {error}", hint
-        ) from error
+        raise Refusal(Reason.INVALID_INPUT, problem, hint) from error
     skills = catalog.skills.values() if names is None else [_require_skill(name, catalog) for name in names]
     approved = []
     for skill in skills:
@@ -219,6 +214,10 @@ def read_lock(tree: SkillTree) -> dict[str, Approval]:
         raise Malformed(f"it is not a lock file: {error}") from error
 
 
+def _misnamed_skill_file(names: Iterable[str]) -> str | None:
+    return next(filter(_MISNAMED_SKILL_FILE.fullmatch, names), None)
+
+
 def _require_skill(name: str, catalog: Catalog) -> Skill:
     if skill := catalog.find(name):
         return skill
@@ -235,9 +234,8 @@ def _write_lock(target: Path, approvals: Mapping[str, Approval]) -> None:
         lock = _LockFile(version=1, skills=dict(sorted(approvals.items())))
         write_atomically(path, msgspec.json.format(to_json(lock)) + b"\n")
     except OSError as error:
-        raise Refusal(
-            Reason.INVALID_INPUT, f"{LOCK_FILE} cannot be written: {error.strerror}", hint
-        ) from error
+        problem = f"{LOCK_FILE} cannot be written: {error.strerror}"
+        raise Refusal(Reason.INVALID_INPUT, problem, hint) from error
 
 
 def _digest_files(files: Files) -> str:

@@ -95,9 +95,8 @@ class Eligibility:
         if skill.only_when_pinned:
             return Rejection(name, RejectionReason.OPTED_OUT, "it is used only when a person names it")
         if tool := next(filter(self._has_tool, skill.requirements.fallback_for), None):
-            return Rejection(
-                name, RejectionReason.NOT_NEEDED, f"it is a fallback for {tool}, which is available"
-            )
+            detail = f"it is a fallback for {tool}, which is available"
+            return Rejection(name, RejectionReason.NOT_NEEDED, detail)
         return None
 
     def _approved_files(self, skill: Skill) -> Files | Rejection:
@@ -110,9 +109,8 @@ class Eligibility:
         except Malformed as error:
             return Rejection(name, RejectionReason.UNREADABLE, str(error), f"Fix {skill.path}.")
         if changed := " and ".join(_changed_fields(approval, approval_of(skill, files))):
-            return Rejection(
-                name, RejectionReason.CHANGED, f"its {changed} changed since it was approved", hint
-            )
+            detail = f"its {changed} changed since it was approved"
+            return Rejection(name, RejectionReason.CHANGED, detail, hint)
         return files
 
     def _check_requirements(self, skill: Skill) -> Rejection | None:
@@ -207,9 +205,8 @@ class SkillPlan:
     ) -> list[Skill] | Rejection:
         """Return the skills that this one needs, and then itself. `dependents` are those that led to it."""
         if skill.name in dependents or len(dependents) >= MAX_SKILLS_PER_ROUTE:
-            return Rejection(
-                skill.name, RejectionReason.DEPENDENCY, "the dependencies are circular, or too many"
-            )
+            detail = "the dependencies are circular, or too many"
+            return Rejection(skill.name, RejectionReason.DEPENDENCY, detail)
         if rejection := self._check_bounds(skill) or self._eligibility.check(skill, is_pinned=is_pinned):
             return rejection
         chain: list[Skill] = []
@@ -252,13 +249,11 @@ class SkillPlan:
     def _check_bounds(self, skill: Skill) -> Rejection | None:
         if skill in self._bounds.used:
             return Rejection(skill.name, RejectionReason.USED, "this attempt has already used it")
-        allowed = self._bounds.scopes
-        if allowed is not None and (
-            extra := ", ".join(scope for scope in skill.scopes if scope not in allowed)
-        ):
-            return Rejection(
-                skill.name, RejectionReason.SCOPE, f"a reroute may not widen the scopes to {extra}"
-            )
+        if (allowed := self._bounds.scopes) is None:
+            return None
+        if extra := ", ".join(scope for scope in skill.scopes if scope not in allowed):
+            detail = f"a reroute may not widen the scopes to {extra}"
+            return Rejection(skill.name, RejectionReason.SCOPE, detail)
         return None
 
 

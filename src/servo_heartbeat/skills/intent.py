@@ -1,4 +1,4 @@
-"""Reduces a topic to weighted terms. It may not order a skill, so the names of skills are removed from it."""
+"""Reduces a topic to weighted terms. Names of skills are removed, so that the text cannot pick one."""
 
 import math
 import re
@@ -94,8 +94,8 @@ class Intent(Struct, frozen=True):
     text: str  # its prose, or the errors of a log
     weights: dict[str, float]  # by term, and by subject
     headline: dict[str, float]  # the same for only its title, domain, rule and tools
-    sole_subject: str | None  # set if all else in the text is beside the point
-    shows_language: bool  # A scanner's finding does, even if its file is in none of the known ones.
+    sole_subject: str | None  # set if the task is only about this, as a typo is about proofreading
+    shows_language: bool  # It has a sign of a programming language, or is a scanner's finding.
 
     @property
     def summary(self) -> str:

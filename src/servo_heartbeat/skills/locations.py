@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from servo_heartbeat.render.words import first_few
 from servo_heartbeat.system.git import Blob, FileMode, Git, split_nul
 
 LOCK_FILE = ".servo/skills.lock"
@@ -55,9 +56,8 @@ def working_tree(target: Path, configured: Sequence[str], home: Path) -> tuple[S
     if not skill_paths:
         return SkillTree(Path(top), target), None
     options = ("--porcelain", "-z", "--no-renames", "--ignored=matching", "--untracked-files=all")
-    output = (
-        Git(Path(top), GIT_LITERAL_PATHSPECS="1").text_or_none("status", *options, "--", *skill_paths) or ""
-    )
+    git = Git(Path(top), GIT_LITERAL_PATHSPECS="1")
+    output = git.text_or_none("status", *options, "--", *skill_paths) or ""
     statuses = {f"{top}/{line[3:]}".rstrip("/"): line[:2] for line in split_nul(os.fsencode(output))}
     ignored = frozenset(path for path, status in statuses.items() if status == "!!")
     uncommitted = [path for path in statuses if path not in ignored or _hides_a_skill(path, skill_paths)]
@@ -132,9 +132,8 @@ def _hides_a_skill(ignored: str, skill_paths: Iterable[str]) -> bool:
 def _uncommitted_notice(paths: Sequence[str], target: Path) -> str | None:
     if not paths:
         return None
-    first = os.path.relpath(paths[0], target)
-    more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
-    return f"Not committed yet: {first}{more}. A beat reads skills and their lock from the base commit."
+    shown = first_few([os.path.relpath(path, target) for path in paths], 1)
+    return f"Not committed yet: {shown}. A beat reads skills and their lock from the base commit."
 
 
 def _follow_link(links: dict[str, str], path: str) -> str:

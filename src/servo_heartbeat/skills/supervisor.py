@@ -128,10 +128,8 @@ class Supervisor:
         """Return True if the skill is to be given in this round."""
         if self._has_stalled or self._is_withheld(selected):
             return False
-        return (
-            selected.max_retries is None
-            or len(self._rounds_given.get(selected.name, ())) <= selected.max_retries
-        )
+        times_given = len(self._rounds_given.get(selected.name, ()))
+        return selected.max_retries is None or times_given <= selected.max_retries
 
     def _is_withheld(self, selected: SelectedSkill) -> bool:
         """Return True if the skill, or one that it depends on, was refused on loading."""

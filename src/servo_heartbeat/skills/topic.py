@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class Topic(Struct, frozen=True):
-    """What is particular to a finding. It has none of the words that heartbeat puts around every finding."""
+    """A finding's own text and facts, without the words that heartbeat adds to every task."""
 
     text: str = ""  # its own words: an issue, a scanner's message, or the errors of a log
     domain: str = ""  # the kind of problem: a watcher's domain, or the diagnosed cause
@@ -16,6 +16,6 @@ class Topic(Struct, frozen=True):
     is_log: bool = False  # whether `text` is a program's output, in which only the errors say much
 
     def redacted(self, redact: Callable[[str], str]) -> "Topic":
-        """Return it without secrets. A trace holds fragments of it, in which a secret is not recognisable."""
+        """Return it without secrets. Redacting the trace is too late, as that may hold only a part of one."""
         files, tools = tuple(map(redact, self.files)), tuple(map(redact, self.tools))
         return Topic(redact(self.text), redact(self.domain), redact(self.rule), files, tools, self.is_log)

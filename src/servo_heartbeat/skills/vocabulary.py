@@ -1,4 +1,4 @@
-"""What the router knows about words before it reads a catalog: which are common, and what they are signs of.
+"""What the router knows without a catalog: which words are common, and which are signs of a subject.
 
 A catalog of twenty skills cannot show that `test` is a common word and `Playwright` is not, nor that `TS2322`
 has to do with TypeScript. The English word frequencies of symspellpy and `vocabulary.yaml` say so.
@@ -82,7 +82,7 @@ def subjects_of_name(name: str) -> set[str]:
 
 @lru_cache(maxsize=65_536)
 def specificity(stem: str) -> float:
-    """Return how much it says that two texts share a word: 1 for a rare one, and near 0 for a common one."""
+    """Return how telling a shared word is: 1 for a rare one, and near 0 for a common one."""
     subjects = _subjects_of_token(f".{stem}")
     if stem in _EVERYDAY or (subjects and subjects <= LANGUAGES):  # `python` and `py` are everyday words too.
         return _EVERYDAY_SPECIFICITY

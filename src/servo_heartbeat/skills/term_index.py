@@ -135,7 +135,7 @@ class TermIndex:
         return by_catalog / (1 + (length / _MIDDLE_LENGTH) ** _FADING_POWER)
 
     def _clue_weight(self, term: str, claims: Claims) -> float:
-        """Return how much it says for the skill that a task has this term of it."""
+        """Return the weight of a term that the task shares with the skill."""
         is_named = term in claims.named_subjects
         rarity = 1 if is_named else self._rarity.get(term, 1)
         if is_pair(term):
