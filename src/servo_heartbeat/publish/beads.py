@@ -12,10 +12,10 @@ from servo_heartbeat.github.markers import TicketMarker, read_marker
 from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.notices import NoticeCode
 from servo_heartbeat.publish.trackers import (
+    IssueTracker,
     SyncRequest,
     SyncResult,
     Ticket,
-    IssueTracker,
     TrackerError,
     sync_tracker,
 )

@@ -7,6 +7,7 @@ from pathlib import Path
 from servo_heartbeat.diagnosis.stopgaps import revert
 from servo_heartbeat.github.access import remote_url, remote_variables
 from servo_heartbeat.github.commits import is_own_commit, is_signed_copy, write_commit
+from servo_heartbeat.github.errors import GitHubError
 from servo_heartbeat.notices import NoticeCode
 from servo_heartbeat.proof.oracle import oracle_text
 from servo_heartbeat.proof.rules.base import RuleContext
@@ -17,7 +18,6 @@ from servo_heartbeat.publish.context import PublishContext, PublishError, PushRe
 from servo_heartbeat.publish.conventions import Conventions, read_conventions
 from servo_heartbeat.publish.pull_template import MAX_TEMPLATE_BYTES, find_template
 from servo_heartbeat.publish.refused_pushes import UNSIGNED, explain_refusal
-from servo_heartbeat.github.errors import GitHubError
 from servo_heartbeat.publish.writer import GitHubWriter, Write, WriteKind
 from servo_heartbeat.system.files import decode
 from servo_heartbeat.system.git import Blob, Change, FileMode, Git, Patch

@@ -4,6 +4,7 @@ A pull request of heartbeat's runs the new package with the repository's secrets
 on the update's present head. Nothing here writes to the bot's branch.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import cache
@@ -13,23 +14,16 @@ from msgspec.structs import replace
 
 from servo_heartbeat.findings import Finding, SourceKind, Status
 from servo_heartbeat.github.markers import UpdateHead, UpdateMarker, replace_marker
-from servo_heartbeat.github.models import Comment
+from servo_heartbeat.github.models import Comment, PullRequest
 from servo_heartbeat.github.pulls import OwnPullRequest, OwnPulls, PullState
+from servo_heartbeat.inbox.folder import TRIAGE, patch_name
 from servo_heartbeat.publish.branches import BranchPusher
 from servo_heartbeat.publish.context import PublishContext, PublishError
 from servo_heartbeat.publish.patches import PatchToPublish, check_review, patch_digest
-import re
-
-from servo_heartbeat.github.models import PullRequest
-from servo_heartbeat.github.pulls import OwnPullRequest
-from servo_heartbeat.inbox.folder import TRIAGE, patch_name
-from servo_heartbeat.publish.patches import PatchToPublish
 from servo_heartbeat.publish.pull_text import change_blocks, check_results
 from servo_heartbeat.render import words
 from servo_heartbeat.render.escape import code, fenced, published_text
-from servo_heartbeat.render.markdown import bullets, folded, section
-from servo_heartbeat.render import words
-from servo_heartbeat.render.markdown import page
+from servo_heartbeat.render.markdown import bullets, folded, page, section
 from servo_heartbeat.sources.update_list import update_id
 from servo_heartbeat.sources.update_pulls import (
     Reason,

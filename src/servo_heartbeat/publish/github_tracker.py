@@ -17,9 +17,9 @@ from servo_heartbeat.inbox.store import Inbox
 from servo_heartbeat.notices import NoticeCode
 from servo_heartbeat.publish.trackers import (
     TRACKER_ALERT,
+    IssueTracker,
     SyncRequest,
     Ticket,
-    IssueTracker,
     TrackerError,
     pending_changes,
 )

@@ -1,6 +1,7 @@
 """The entry point of publishing. It runs no project code, needs no model key, and saves no state."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,33 +9,25 @@ from servo_heartbeat.config.environment import Environment, GitHubAccess, read_e
 from servo_heartbeat.config.load import load_config, load_contacts
 from servo_heartbeat.config.settings import Config
 from servo_heartbeat.errors import Reason, Refusal, as_refusal
+from servo_heartbeat.findings import SourceHealth, SourceKind
 from servo_heartbeat.github.access import HOW_TO_NAME_THE_REPOSITORY, find_access
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.errors import GitHubError
+from servo_heartbeat.github.models import Issue
 from servo_heartbeat.github.pulls import Identity, OwnPullRequest
 from servo_heartbeat.inbox.folder import TRIAGE, TriageFolder
 from servo_heartbeat.notices import NoticeCode
 from servo_heartbeat.publish.branches import BranchPusher
-from servo_heartbeat.publish.context import PublishContext, SavedResults
-from servo_heartbeat.publish.escalation import escalate
-from servo_heartbeat.publish.github_tracker import list_own_issues
-from collections.abc import Sequence
-
-from servo_heartbeat.findings import SourceHealth, SourceKind
-from servo_heartbeat.github.errors import GitHubError
-from servo_heartbeat.github.models import Issue
-from servo_heartbeat.github.pulls import OwnPullRequest
-from servo_heartbeat.notices import NoticeCode
 from servo_heartbeat.publish.conditions import find_conditions
-from servo_heartbeat.publish.context import PublishContext
+from servo_heartbeat.publish.context import PublishContext, SavedResults
 from servo_heartbeat.publish.dashboard import update_dashboard
 from servo_heartbeat.publish.escalation import escalate
 from servo_heartbeat.publish.github_tracker import ISSUES_ARE_OFF, GitHubTracker, list_own_issues
-from servo_heartbeat.publish.trackers import SyncRequest, sync_tracker
-from servo_heartbeat.render.words import plural
 from servo_heartbeat.publish.pull_requests import PullRequestPublisher
 from servo_heartbeat.publish.replies import publish_replies
+from servo_heartbeat.publish.trackers import SyncRequest, sync_tracker
 from servo_heartbeat.publish.writer import GitHubWriter, PublishResult
+from servo_heartbeat.render.words import plural
 from servo_heartbeat.system.secrets import Secrets
 from servo_heartbeat.system.signals import Interrupted
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from servo_heartbeat.skills.claims import claims_of, extended_metadata
 from servo_heartbeat.skills.intent import Intent, intent_of
-from servo_heartbeat.skills.term_index import TermIndex, TermMatch
 from servo_heartbeat.skills.models import SkillHistory, SkillScore
 from servo_heartbeat.skills.skill import Skill
+from servo_heartbeat.skills.term_index import TermIndex, TermMatch
 from servo_heartbeat.skills.terms import is_pair, original_words, terms
 from servo_heartbeat.skills.topic import Topic
 from servo_heartbeat.skills.vocabulary import is_subject, subject_name

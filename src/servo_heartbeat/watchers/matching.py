@@ -1,14 +1,11 @@
 """Recognises a known finding among a scan's hits, even after its code has moved or changed."""
 
 import re
-import string
-from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from operator import attrgetter
-from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -236,8 +233,6 @@ def renamed(signatures: Mapping[str, Signature], renames: Mapping[str, str]) -> 
         finding_id: replace(sig, path=renames[sig.path]) if sig.path in renames else sig
         for finding_id, sig in signatures.items()
     }
-
-
 
 
 def _words_of_hit(signed: SignedHit) -> str | None:

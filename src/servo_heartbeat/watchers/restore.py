@@ -6,8 +6,8 @@ from itertools import product
 from typing import NamedTuple
 
 from servo_heartbeat.watchers.line_map import Hunk, LineMap
-from servo_heartbeat.watchers.source_file import split_statements
 from servo_heartbeat.watchers.pack import Hit
+from servo_heartbeat.watchers.source_file import split_statements
 
 _NAME = re.compile(r"\w+(?:\.\w+)*")
 _TOKEN = re.compile(r"\w+|\S")
