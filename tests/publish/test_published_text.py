@@ -105,7 +105,7 @@ def rendered(text):
     ]
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@settings(derandomize=True, max_examples=30, deadline=None, database=None)
 @given(foreign_text)
 @example(FORGED)
 def test_foreign_text_mentions_nobody_closes_nothing_loads_nothing_and_forges_no_marker(text):

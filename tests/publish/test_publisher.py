@@ -1,6 +1,4 @@
-import contextlib
 import copy
-import itertools
 from types import SimpleNamespace
 
 import pytest
@@ -18,33 +16,6 @@ pytestmark = pytest.mark.integration
 
 
 EVERYTHING = {"issues": True, "dashboard": True}
-
-
-class Killed(BaseException):
-    pass
-
-
-@contextlib.contextmanager
-def killed_at(moment, monkeypatch):
-    """Expect the run to be killed at this moment. Each write has two: just before it, and just after it."""
-    moments = itertools.count()
-
-    def killable(write):
-        def wrapped(*arguments):
-            if next(moments) == moment:
-                raise Killed
-            result = write(*arguments)
-            if next(moments) == moment:
-                raise Killed
-            return result
-
-        return wrapped
-
-    with monkeypatch.context() as patch:
-        patch.setattr(transport.Transport, "write", killable(transport.Transport.write))
-        patch.setattr(BranchPusher, "_force_push", killable(BranchPusher._force_push))
-        with pytest.raises(Killed):
-            yield
 
 
 def state_of(repo):
@@ -102,7 +73,7 @@ def issues_in_every_stage(repo):
     "prepare",
     [pulls_in_every_stage, commands_and_follow_ups, signed_labelled_and_refused, issues_in_every_stage],
 )
-def test_a_run_after_a_kill_around_any_write_reaches_the_same_state(repo, hub, monkeypatch, prepare):
+def test_a_run_after_a_kill_at_any_write_reaches_the_same_state(repo, hub, monkeypatch, prepare):
     assert_converges(repo, prepare(repo), monkeypatch)
 
 
@@ -120,19 +91,30 @@ def test_repairs_of_dependency_updates_reach_the_same_state_after_a_kill(tmp_pat
 
 
 def assert_converges(repo, writes, monkeypatch):
-    hub = repo.hub
-    shown = [write for write in writes if write not in ("tree", "commit")]  # Git objects are not listed.
-    issues, branches = copy.deepcopy(hub.issues), repo.remote.branches()
-    assert sorted(write_kinds(repo.publish())) == sorted(shown)
-    expected = state_of(repo)
+    """Publish again from the state after each write. That is all that a kill can leave behind."""
+    hub, snapshots = repo.hub, []
 
-    for moment in range(2 * len(writes)):
-        hub.issues = copy.deepcopy(issues)
+    def with_snapshot(write):
+        def wrapped(*arguments):
+            result = write(*arguments)
+            snapshots.append((copy.deepcopy(hub.issues), repo.remote.branches()))
+            return result
+
+        return wrapped
+
+    shown = [write for write in writes if write not in ("tree", "commit")]  # Git objects are not listed.
+    with monkeypatch.context() as patch:
+        patch.setattr(transport.Transport, "write", with_snapshot(transport.Transport.write))
+        patch.setattr(BranchPusher, "_force_push", with_snapshot(BranchPusher._force_push))
+        assert sorted(write_kinds(repo.publish())) == sorted(shown)
+    expected = state_of(repo)
+    assert len(snapshots) == len(writes)
+
+    for done, (issues, branches) in enumerate(snapshots, 1):
+        hub.issues = issues
         for branch in repo.remote.branches():
             repo.remote.git("update-ref", f"refs/heads/{branch}", branches.get(branch, "0" * 40))
-        with killed_at(moment, monkeypatch):
-            repo.publish()
-        assert len(write_kinds(repo.publish())) == min(len(shown), len(writes) - (moment + 1) // 2)
+        assert len(write_kinds(repo.publish())) == min(len(shown), len(writes) - done)
         assert state_of(repo) == expected
 
 

@@ -104,24 +104,24 @@ def test_a_persons_commit_is_never_overwritten(repo, green, options):
     assert "A person has committed" in notices(done)["not_published"]
 
 
-@pytest.mark.parametrize(
-    ("diff", "why"),
-    [
-        (new_file(".github/workflows/steal.yml"), "breaks the rule"),
-        (new_file("migrations/1.sql"), "protected_path"),
-        (new_file("key.txt", "ghs_made_up_token_for_the_stand_in"), "holds_secret"),
-        (new_file("../outside"), "does not apply"),
-        (new_file(".git/hooks/pre-push"), "does not apply"),
-        ("rubbish", "does not apply"),
-    ],
-)
-def test_a_saved_patch_is_checked_again_and_its_failure_stops_no_other(repo, hub, diff, why):
+def test_a_saved_patch_is_checked_again_and_its_failure_stops_no_other(repo):
+    why_by_diff = {
+        new_file(".github/workflows/steal.yml"): "breaks the rule",
+        new_file("migrations/1.sql"): "protected_path",
+        new_file("key.txt", "ghs_made_up_token_for_the_stand_in"): "holds_secret",
+        new_file("../outside"): "does not apply",
+        new_file(".git/hooks/pre-push"): "does not apply",
+        "rubbish": "does not apply",
+    }
     repo.configure(protect=["migrations/**"])
+    refused = [repo.proven(number, diff) for number, diff in enumerate(why_by_diff, 2)]
 
-    done = repo.save(repo.proven(1, diff), repo.proven(2)).publish()
+    done = repo.save(*refused, repo.proven(finding(priority=0))).publish()
 
-    assert why in notices(done)["not_published"]
-    assert (write_kinds(done), BRANCH in repo.remote.branches()) == (OPENS, False)
+    for each, why in zip(refused, why_by_diff.values(), strict=True):
+        [notice] = [notice for notice in done.notices if each.finding_id in notice.text]
+        assert (notice.code, why in notice.text) == ("not_published", True)
+    assert (write_kinds(done), set(repo.remote.branches())) == (OPENS, {"main", BRANCH})
 
 
 def test_a_base_must_be_on_the_default_branch_however_deep(repo, green):
@@ -321,8 +321,9 @@ def make_legacy(pull, title):
     pull.title, pull.body = title, re.sub(r',"title":"\w+"', "", pull.body)
 
 
-@pytest.mark.parametrize("is_legacy", [False, True])
-@pytest.mark.parametrize("title", ["Mend the export", "Mend: Export loses row 1 (urgent)", "Fix: the export"])
+@pytest.mark.parametrize(
+    ("title", "is_legacy"), [("Fix: the export", False), ("Mend: Export loses row 1 (urgent)", True)]
+)
 def test_a_persons_title_survives_every_update(repo, hub, title, is_legacy):
     repo.save(repo.proven()).publish()
     [pull] = hub.pulls

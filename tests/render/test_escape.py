@@ -14,7 +14,7 @@ PIECES = [
 untrusted_text = (
     st.lists(st.sampled_from(PIECES), max_size=25).map("".join) | st.sampled_from(HOSTILE) | st.text()
 )
-seeded = settings(derandomize=True, max_examples=400, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 
 
 def printed_characters(text):

@@ -31,6 +31,7 @@ def scan(shell, units):
 
 PACK = Pack(**dict(program=None, domain="lint", guidance="", units=("*.py",), scan=scan) | dict({}))
 """
+WORKING = MODULE.format("")
 
 
 @pytest.fixture
@@ -49,12 +50,27 @@ def raising(error):
     return function
 
 
-def install(folder, changes, last_line=""):
-    (info := folder / "outside-1.dist-info").mkdir(parents=True, exist_ok=True)
+def run_with_packs(project, modules):
+    """Install each module as the pack of a watcher with the same name, and run a beat."""
+    site = project.home / "site"
+    (info := site / "outside-1.dist-info").mkdir(parents=True, exist_ok=True)
     (info / "METADATA").write_text("Name: outside\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[servo_heartbeat.packs]\noutside = outside:PACK\n")
-    (folder / "outside.py").write_text(MODULE.format(changes) + last_line)
-    return {"PYTHONPATH": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
+    entry_points = "".join(f"{name} = pack_{name}:PACK\n" for name in modules)
+    (info / "entry_points.txt").write_text(f"[servo_heartbeat.packs]\n{entry_points}")
+    for name, code in modules.items():
+        (site / f"pack_{name}.py").write_text(code)
+    project.configure(watchers={name: {"pack": name} for name in modules})
+    return project.run("run", env={"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"})
+
+
+def open_alerts(project):
+    """Return the detail of each open health alert, by its title."""
+    alerts = project.findings("health")
+    return {alert["title"]: alert["detail"] for alert in alerts if alert["status"] == "open"}
+
+
+def statuses(project):
+    return {finding["finding_id"]: finding["status"] for finding in project.findings("watcher")}
 
 
 @pytest.mark.parametrize(
@@ -137,61 +153,52 @@ def test_texts_that_cannot_be_saved_as_utf_8_are_repaired(shell):
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize(
-    ("changes", "title"),
-    [
-        ("scan=lambda *_: 1 / 0", "cannot scan"),
-        ("scan=lambda *_: throw(asyncio.CancelledError())", "cannot scan"),
-        ("scan=lambda *_: throw(ScanFailed(chr(0xDCFF)))", "cannot scan"),
-        ("program='a' + chr(0)", "cannot scan"),
-        ("fix=lambda *_: throw(ScanFailed(chr(0xDCFF)))", "cannot run its fixer"),
-        ("units=('!',)", "cannot scan"),
-        ("fix=lambda *_: sys.exit(1)", "cannot run its fixer"),
-    ],
-)
-def test_a_beat_goes_on_and_the_alert_lasts_until_the_pack_works(green, tmp_path, changes, title):
-    green.configure(watchers={"own": {"pack": "outside"}})
+def test_a_beat_goes_on_and_the_alert_lasts_until_the_pack_works(green):
+    faults = {
+        "error": ("scan=lambda *_: 1 / 0", "cannot scan"),
+        "cancelled": ("scan=lambda *_: throw(asyncio.CancelledError())", "cannot scan"),
+        "surrogate": ("scan=lambda *_: throw(ScanFailed(chr(0xDCFF)))", "cannot scan"),
+        "program": ("program='a' + chr(0)", "cannot scan"),
+        "units": ("units=('!',)", "cannot scan"),
+        "fix_surrogate": ("fix=lambda *_: throw(ScanFailed(chr(0xDCFF)))", "cannot run its fixer"),
+        "fix_exit": ("fix=lambda *_: sys.exit(1)", "cannot run its fixer"),
+    }
+    modules = {name: MODULE.format(changes) for name, (changes, _) in faults.items()}
+    titles = {f"The watcher {name} {what}" for name, (_, what) in faults.items()}
 
     for _ in range(2):
-        done = green.run("run", env=install(tmp_path / "site", changes))
-        alert = green.finding("health")
-        assert (done.code, alert["status"], alert["title"]) == (0, "open", f"The watcher own {title}")
+        assert (run_with_packs(green, modules).code, set(open_alerts(green))) == (0, titles)
 
-    green.run("run", env=install(tmp_path / "site", ""))
-    assert (green.findings("health"), green.finding("watcher")["status"]) == ([], "open")
+    run_with_packs(green, dict.fromkeys(faults, WORKING))
+    assert (green.findings("health"), list(statuses(green).values())) == ([], ["open"] * len(faults))
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize(
-    ("last_line", "cause"),
-    [
-        ("import missing_dependency", "No module named 'missing_dependency'"),
-        ("raise asyncio.CancelledError", "CancelledError"),
-        ("PACK = 7", "int instead of a Pack"),
-    ],
-)
-def test_a_pack_that_does_not_load_raises_its_alert_and_closes_nothing(green, tmp_path, last_line, cause):
-    green.configure(watchers={"own": {"pack": "outside"}})
-    green.run("run", env=install(tmp_path / "site", ""))
-    finding_id = green.finding("watcher")["finding_id"]
+def test_a_pack_that_does_not_load_raises_its_alert_and_closes_nothing(green):
+    faults = {
+        "missing": ("import missing_dependency", "No module named 'missing_dependency'"),
+        "cancelled": ("raise asyncio.CancelledError", "CancelledError"),
+        "number": ("PACK = 7", "int instead of a Pack"),
+    }
+    run_with_packs(green, dict.fromkeys(faults, WORKING))
+    before = statuses(green)
+    assert list(before.values()) == ["open"] * len(faults)
 
-    done = green.run("run", env=install(tmp_path / "site", "", last_line))
+    done = run_with_packs(green, {name: WORKING + last_line for name, (last_line, _) in faults.items()})
 
-    alert, finding = green.finding("health"), green.finding("watcher")
-    assert (done.code, alert["status"], alert["title"]) == (0, "open", "The watcher own cannot scan")
-    assert cause in alert["detail"]
-    assert (finding["finding_id"], finding["status"]) == (finding_id, "open")
+    assert (done.code, statuses(green)) == (0, before)
+    for name, (_, cause) in faults.items():
+        assert cause in open_alerts(green)[f"The watcher {name} cannot scan"]
 
-    green.run("run", env=install(tmp_path / "site", ""))
-    assert (green.findings("health"), green.finding("watcher")["finding_id"]) == ([], finding_id)
+    run_with_packs(green, dict.fromkeys(faults, WORKING))
+    assert (green.findings("health"), statuses(green)) == ([], before)
 
 
 @pytest.mark.integration
-def test_what_a_pack_prints_goes_to_stderr_and_leaves_the_json_valid(green, tmp_path):
-    green.configure(watchers={"own": {"pack": "outside"}})
+def test_what_a_pack_prints_goes_to_stderr_and_leaves_the_json_valid(green):
     changes = "scan=lambda *args: print('in scan') or scan(*args), fix=lambda *_: print('in fix') or ()"
 
-    done = green.run("run", env=install(tmp_path / "site", changes, "print('on import')"))
+    done = run_with_packs(green, {"own": MODULE.format(changes) + "print('on import')"})
 
     assert json.loads(done.stdout)["exit_code"] == 0
     assert {"on import", "in scan", "in fix"} <= set(done.stderr.splitlines())

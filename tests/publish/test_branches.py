@@ -7,7 +7,7 @@ from servo_heartbeat.github.pulls import Identity
 from servo_heartbeat.system.git import FORMER_AUTHOR, Author, Git
 from tests.render.samples import finding
 from tests.standins.github.routes import USER_ID
-from tests.support.publishing import new_file, write_kinds
+from tests.support.publishing import new_file, notices, write_kinds
 
 pytestmark = pytest.mark.integration
 
@@ -16,6 +16,8 @@ BRANCH = f"servo/heartbeat/{finding().finding_id}"
 MESSAGE = "Fix: Café\n\nHeartbeat-Finding: 0123456789abcdef\n"
 ADA = Author("ada", f"{USER_ID}+ada@users.noreply.github.com")
 ACTIONS = "github-actions[bot] <41898282+github-actions[bot]@users.noreply.github.com>"
+OPENS = ["push", "open_pull_request"]
+REFUSAL = "GH013: Commits must have verified signatures."
 
 
 def git_as(project, author, **dates):
@@ -64,7 +66,7 @@ def test_a_branch_is_still_updated_after_a_change_of_token(repo, hub):
 
 def test_a_commit_of_the_first_release_is_replaced(repo, green):
     repo.remote.receive(f"{first_release_commit(green)}:refs/heads/{BRANCH}")
-    assert write_kinds(repo.save(repo.proven()).publish()) == ["push", "open_pull_request"]
+    assert write_kinds(repo.save(repo.proven()).publish()) == OPENS
 
 
 @pytest.mark.parametrize("change", ["tree", "message", "parent"])
@@ -88,3 +90,46 @@ def test_the_author_of_the_first_release_does_not_make_a_commit_heartbeats(green
     person = git_as(green, FORMER_AUTHOR, DATE="@1000000000 +0000")
     commit = person.text("commit-tree", "HEAD^{tree}", "-p", "HEAD", stdin=MESSAGE.encode())
     assert not is_own_commit(Git(green.path), commit)
+
+
+def is_signed(repo):
+    return "\ngpgsig " in repo.remote.git("cat-file", "commit", BRANCH)
+
+
+def test_a_signed_commit_has_exactly_the_patch_and_is_updated_like_any_other(repo, hub, green):
+    hub.requires_signatures = "ruleset"
+    base = green.write({"old.txt": "old"}).commit()
+    repo.remote.receive()
+    green.write({"run.sh": "echo é\r\n", "empty": ""})
+    (green.path / "run.sh").chmod(0o755)
+    (green.path / "old.txt").unlink()
+    (green.path / "data.bin").write_bytes(b"\0\xff")
+    (green.path / "link").symlink_to("run.sh")
+    green.git("add", "run.sh", "empty", "old.txt", "data.bin", "link")
+    diff, tree = Git(green.path).run("diff", "--cached", "--binary").decode(), green.git("write-tree")
+    green.git("reset", "--quiet", "--hard")
+
+    assert write_kinds(repo.save(repo.proven(diff=diff, base=base)).publish()) == OPENS
+    assert (is_signed(repo), repo.remote.git("rev-parse", f"{BRANCH}^{{tree}}")) == (True, tree)
+
+    assert write_kinds(repo.save(repo.proven(diff=new_file("other"))).publish()) == ["push", "edit"]
+    assert is_signed(repo)
+
+
+@pytest.mark.parametrize("shown_by", ["protection", "refusal"])
+def test_a_commit_is_signed_however_the_requirement_shows(repo, hub, shown_by):
+    hub.requires_signatures = shown_by
+    if shown_by == "refusal":
+        repo.remote.refuse_pushes(REFUSAL, unless_signed=True)
+
+    done = repo.save(repo.proven()).publish()
+
+    assert (write_kinds(done), notices(done), is_signed(repo)) == (OPENS, {}, True)
+
+
+def test_a_persons_token_cannot_sign_and_the_notice_says_so(repo, hub):
+    hub.requires_signatures, hub.login = "ruleset", "ada"
+
+    done = repo.save(repo.proven()).publish()
+
+    assert (write_kinds(done), list(notices(done)), is_signed(repo)) == (OPENS, ["unsigned_commit"], False)
