@@ -35,6 +35,21 @@ def test_the_registries_of_the_project_and_the_ports_of_its_services_are_allowed
     assert needed_entries(ProjectFiles(project.path), None, coverage) == ("pypi", "npm", "localhost:5433")
 
 
+def test_a_manifest_in_test_data_docs_or_examples_allows_no_registry(tmp_path):
+    paths = (
+        "tests/json-patch-tests/package.json",
+        "src/__fixtures__/Gemfile",
+        "test_data/go.mod",
+        "docs/requirements.txt",
+        "examples/java/pom.xml",
+        "one/two/three/four/requirements.txt",
+        "crates/core/Cargo.toml",
+    )
+    project = Project(tmp_path / "project").write(dict.fromkeys(paths, ""))
+
+    assert needed_entries(ProjectFiles(project.path), None, read_coverage(repository({}), "")) == ("crates",)
+
+
 def test_a_host_is_allowed_only_if_it_is_public_and_the_oracle_fails_without_it(green):
     with web_server() as proxy:
         downloads = f"{fetch('http://private.invalid')}; {fetch('http://data.test')}"

@@ -18,7 +18,10 @@ REGISTRIES = {
     "pypi": Registry(
         hosts=("pypi.org", "files.pythonhosted.org"),
         tools=("pip", "uv", "poetry", "python"),
-        manifests=r"pyproject\.toml|setup\.(py|cfg)|.*requirements.*\.(txt|in)|Pipfile|tox\.ini|noxfile\.py",
+        manifests=(
+            r"pyproject\.toml|setup\.(py|cfg)|Pipfile|tox\.ini|noxfile\.py"
+            r"|[^/]*requirements[^/]*(/[^/]*)?\.(txt|in)"
+        ),
         variables=r"(PIP|UV)_((DEFAULT_)?INDEX|(EXTRA_)?INDEX_URL|FIND_LINKS)",
         files=(
             *("/etc/pip.conf", "/etc/xdg/pip/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf"),

@@ -15,6 +15,7 @@ from servo_heartbeat.network.closed import allow_line, with_hosts
 from servo_heartbeat.notices import Notices
 from servo_heartbeat.onboarding.coverage import Coverage
 from servo_heartbeat.onboarding.project import ProjectFiles
+from servo_heartbeat.onboarding.toolchains import folders_with
 from servo_heartbeat.onboarding.workflow import known_services
 from servo_heartbeat.proof.oracle import Oracle, Verdict
 from servo_heartbeat.proof.verifier import Verifier
@@ -47,12 +48,11 @@ class NetworkChoice(Struct, frozen=True):
 
 
 def needed_entries(project: ProjectFiles, setup: str | None, coverage: Coverage) -> tuple[str, ...]:
-    """Return the registries that the project's files and `setup` show, and the ports of CI's services."""
+    """Return the registries of the project's own manifests and of `setup`, and the ports of CI's services."""
     registries = (
         name
         for name, registry in REGISTRIES.items()
-        if project.find(rf"(.*/)?({registry.manifests})")
-        or (name == "pypi" and "pip install" in (setup or ""))
+        if folders_with(registry.manifests, project) or (name == "pypi" and "pip install" in (setup or ""))
     )
     return tuple(dict.fromkeys((*registries, *_service_ports(coverage))))
 
@@ -74,10 +74,10 @@ def try_closed_network(
             verdict = Verifier(workspaces, oracle, closed, environment).run_oracle(force_setup=True)
         if not _is_worse(verdict, when_open):
             return NetworkChoice(tried)
-        if tried == (
-            tried := with_hosts(tried, [host for host in verdict.blocked_hosts if _is_public(host)])
-        ):
+        wider = with_hosts(tried, [host for host in verdict.blocked_hosts if _is_public(host)])
+        if wider == tried:
             break
+        tried = wider
     step = "`setup`" if verdict.failed_in_setup else "the oracle"
     return NetworkChoice(allow, f"{step} did worse with it closed")
 

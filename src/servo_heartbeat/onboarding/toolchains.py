@@ -14,8 +14,8 @@ _MAX_SUBPROJECTS = 50  # of one toolchain
 _MAX_SUBPROJECT_DEPTH = 3
 
 _SAMPLE_FOLDER = re.compile(
-    r"(^|/)(\.[^/]*|docs?|website|examples?|samples?|demos?|templates?|benchmarks?|tests?|e2e|fixtures|testdata"
-    r"|third_party)(/|$)"
+    r"(^|/)(\.[^/]*|docs?|website|examples?|samples?|demos?|templates?|benchmarks?|third[_-]party"
+    r"|(__)?(tests?|fixtures)(__)?|e2e|test[_-]?(data|fixtures))(/|$)"
 )
 _TEST_PATH = r"(?i)(?!.*testdata/).*(test|spec).*"
 _IN_FOLDER = """\
@@ -55,12 +55,18 @@ def recipe_for(project: ProjectFiles) -> Recipe:
     return combine(recipes)
 
 
+def folders_with(manifest: str, project: ProjectFiles) -> list[str]:
+    """Return the folders that have such a manifest, except test data, docs and examples. The top is ""."""
+    paths = project.find(rf"([^/]+/){{0,{_MAX_SUBPROJECT_DEPTH}}}({manifest})")
+    folders = {path.rpartition("/")[0] for path in paths}
+    return sorted(folder for folder in folders if not _SAMPLE_FOLDER.search(folder))
+
+
 def _subproject_folders(project: ProjectFiles, manifest: str) -> list[str]:
     """Return the outermost subfolders that have such a manifest, and tests."""
-    paths = project.find(rf"([^/]+/){{1,{_MAX_SUBPROJECT_DEPTH}}}({manifest})")
     folders: list[str] = []
-    for folder in sorted({path.rpartition("/")[0] for path in paths}):
-        if not _SAMPLE_FOLDER.search(folder) and not any(folder.startswith(f"{outer}/") for outer in folders):
+    for folder in folders_with(manifest, project):
+        if folder and not any(folder.startswith(f"{outer}/") for outer in folders):
             folders.append(folder)
     return [folder for folder in folders[:_MAX_SUBPROJECTS] if _has_test_files(project.within(folder))]
 
