@@ -5,7 +5,8 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -85,6 +86,17 @@ def _open_inbox(folder: TriageFolder, console: Console) -> Inbox:
     return inbox
 
 
+@contextmanager
+def _editing_inbox(target: Path, console: Console) -> Iterator[Inbox]:
+    """Yield the inbox under its lock, then save it and its page."""
+    folder = TriageFolder(target, console.secrets)
+    with folder.locked():
+        inbox = _open_inbox(folder, console)
+        yield inbox
+        inbox.save_changes()
+        write_inbox_page(inbox)
+
+
 def _load_attempt(folder: TriageFolder, finding_id: str) -> AttemptRecord | None:
     """Load the record of the last attempt, without its worktree if that no longer exists."""
     attempt = folder.load(attempt_name(finding_id), AttemptRecord)
@@ -95,7 +107,7 @@ def _load_attempt(folder: TriageFolder, finding_id: str) -> AttemptRecord | None
 
 
 def _names_a_rule(arguments: Namespace) -> bool:
-    """Return whether the command is for a rule and not for an id. Raise a refusal unless it is for one."""
+    """Return whether the command is for a rule rather than an id. Refuse both, and neither."""
     if arguments.rule is None:
         is_valid = arguments.id is not None and arguments.watcher is None
     else:  # The only word that it takes is TARGET, which the parser has read as ID.
@@ -109,12 +121,8 @@ def _names_a_rule(arguments: Namespace) -> bool:
 def _change_rule(
     change: Callable[[Inbox, str, str | None], RuleChange], verb: str, arguments: Namespace, console: Console
 ) -> int:
-    folder = TriageFolder(Path(arguments.id or "."), console.secrets)
-    with folder.locked():
-        inbox = _open_inbox(folder, console)
+    with _editing_inbox(Path(arguments.id or "."), console) as inbox:
         changed = change(inbox, arguments.rule, arguments.watcher)
-        inbox.save_changes()
-        write_inbox_page(inbox)
     if console.as_json:
         console.print_json(changed)
     else:
@@ -126,12 +134,8 @@ def _change_rule(
 
 
 def _change_finding(change: Callable[[Inbox, str], Finding], arguments: Namespace, console: Console) -> int:
-    folder = TriageFolder(arguments.target, console.secrets)
-    with folder.locked():
-        inbox = _open_inbox(folder, console)
+    with _editing_inbox(arguments.target, console) as inbox:
         finding = change(inbox, arguments.id)
-        inbox.save_changes()
-        write_inbox_page(inbox)
     if console.as_json:
         console.print_json(finding)
     else:

@@ -169,7 +169,8 @@ def _listing_lines(found: SkillListing) -> Iterator[Line]:
 
 def _skill_lines(skill: ListedSkill) -> Iterator[Line]:
     title = " ".join(filter(None, [skill.name, skill.version, f"({skill.path})"]))
-    yield _field("eligible", title, "green") if skill.eligible else _field("ineligible", title, "yellow")
+    label, style = ("eligible", "green") if skill.eligible else ("ineligible", "yellow")
+    yield _field(label, title, style)
     yield _field("", one_line(skill.description, _MAX_DESCRIPTION_CHARACTERS), "dim")
     if skill.scopes:
         yield _field("", f"Scopes: {', '.join(skill.scopes)}.")

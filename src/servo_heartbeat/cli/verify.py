@@ -109,13 +109,12 @@ def _resolve(git: Git, flag: str, name: str) -> str:
 def _read_config(
     target: Path, base: BaseRevision, store: PatchStore, patch: Patch, environment: Environment
 ) -> Config:
-    """Return the working tree's config, or the base's if there is no such tree or it may be the head's."""
-    path = f"{base.prefix}{CONFIG_PATH}"
-    if base.top != base.git_dir and not any(
-        change.path.startswith(f"{base.prefix}.servo/") for change in patch
-    ):
-        return load_config(target, {}, environment)
-    return parse_config(text_of(store.blobs([store.entries.get(path)])[0]), {}, environment)
+    """Return the working tree's config, or the base's if the repository is bare or the patch edits .servo."""
+    is_bare = base.top == base.git_dir
+    if is_bare or any(change.path.startswith(f"{base.prefix}.servo/") for change in patch):
+        [blob] = store.blobs([store.entries.get(f"{base.prefix}{CONFIG_PATH}")])
+        return parse_config(text_of(blob), {}, environment)
+    return load_config(target, {}, environment)
 
 
 def _prove(

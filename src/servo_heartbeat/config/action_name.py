@@ -36,7 +36,7 @@ DEFAULT_ACTION = ActionName("servo/heartbeat", "v1")
 
 
 def parse_action_name(text: str) -> ActionName:
-    """Parse `OWNER/NAME@REF`, or raise a refusal. Without a ref, it is that of the default."""
+    """Parse `OWNER/NAME@REF`, or raise a refusal. Without `@REF`, the default action's ref is used."""
     if not (match := _NAME.fullmatch(text)):
         hint = "Give the repository that holds your copy of heartbeat, as in `--action YOU/heartbeat@main`."
         raise Refusal(Reason.INVALID_INPUT, f"--action is {text[:200]!r}, and not OWNER/NAME@REF", hint)

@@ -190,13 +190,14 @@ def is_loopback(url: str) -> bool:
 
 
 def proxy_settings(url: str) -> dict[str, str]:
-    """Return `proxies` for requests. A proxy has another loopback, and would see a key in plain HTTP."""
+    """Return `proxies` for requests. Loopback skips a proxy, which cannot reach it and would see the key."""
     return {"no_proxy": urlsplit(url).hostname or ""} if is_loopback(url) else {}
 
 
 def is_secure_url(url: str) -> bool:
     """Return whether a key may be sent to the URL: over HTTPS, or over HTTP to this machine."""
-    return urlsplit(url).scheme in ("https", "http" if is_loopback(url) else None)
+    scheme = urlsplit(url).scheme
+    return scheme == "https" or (scheme == "http" and is_loopback(url))
 
 
 def _non_empty_variables() -> dict[str, str]:
@@ -248,11 +249,9 @@ def _read_repository(variables: Mapping[str, str]) -> str | None:
 def _read_seconds(variables: Mapping[str, str], name: str) -> float | None:
     if name not in variables:
         return None
-    try:
+    with suppress(ValueError):
         if 0 <= (seconds := float(variables[name])) < math.inf:
             return seconds
-    except ValueError:
-        pass
     raise _invalid(f"{name} cannot be {variables[name]!r}", "Give a number of seconds, or 0 for no limit.")
 
 

@@ -26,7 +26,7 @@ class InvalidHost(Exception):
 
 
 class Host(Struct, frozen=True):
-    """A name or an address, and a port. Without a port, it stands for those of HTTP and HTTPS."""
+    """A name or an address, and a port. Without a port, it means ports 80 and 443."""
 
     name: str  # in lower case; it starts with `*.` if it stands for all names below a domain
     port: int | None = None
@@ -92,4 +92,5 @@ def parse_entry(text: str) -> str:
 
 def _similar_registry(word: str) -> str:
     names = {typed: name for name, registry in REGISTRIES.items() for typed in (name, *registry.tools)}
-    return "".join(f"Did you mean {names[typed]}? " for typed in get_close_matches(word, names, n=1))
+    similar = get_close_matches(word, names, n=1)
+    return f"Did you mean {names[similar[0]]}? " if similar else ""

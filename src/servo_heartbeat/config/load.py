@@ -63,10 +63,8 @@ def load_contacts(target: Path) -> Config:
     From an invalid `publish` section, only `identity` is used.
     """
     path = target / CONFIG_PATH
-    content = read_plain_file(path, _MAX_BROKEN_CONFIG_BYTES) or read_plain_file(
-        path.with_suffix(".yaml"), _MAX_BROKEN_CONFIG_BYTES
-    )
-    text = decode(content or b"")
+    contents = (read_plain_file(file, _MAX_BROKEN_CONFIG_BYTES) for file in (path, path.with_suffix(".yaml")))
+    text = decode(next(filter(None, contents), b""))
     identities = [f"publish:\n {line}" for line in _IDENTITY_LINE.findall(text)]
     document: dict[str, object] = {}
     for fragment in (*identities, *_CONTACT_SECTION.findall(text)):

@@ -11,7 +11,7 @@ from servo_heartbeat.config.settings import AgentKind, Config, ProviderSettings
 from servo_heartbeat.errors import Reason, Refusal
 
 # With one of these set, Claude Code ignores the meter's address and calls the cloud itself.
-_RIGHT_WAY_BY_SWITCH = {
+_PROVIDER_BY_CLAUDE_SWITCH = {
     "CLAUDE_CODE_USE_BEDROCK": "bedrock",
     "CLAUDE_CODE_USE_MANTLE": "bedrock",
     "CLAUDE_CODE_USE_VERTEX": "vertex",
@@ -26,10 +26,10 @@ def check_provider_choice(config: Config) -> None:
     """Refuse with `config_invalid` if the provider cannot be reached, or the agent could bypass the meter."""
     may_run_claude = config.agent.kind not in (AgentKind.CODEX, AgentKind.NONE)
     for name in config.pass_env:
-        if may_run_claude and name in _RIGHT_WAY_BY_SWITCH:
+        if may_run_claude and name in _PROVIDER_BY_CLAUDE_SWITCH:
             raise _invalid(
                 f"`pass_env` has {name}, with which Claude Code bypasses the meter and the ceilings",
-                f"Remove it, and set `provider: {_RIGHT_WAY_BY_SWITCH[name]}` instead. {_SEE_DOCS}",
+                f"Remove it, and set `provider: {_PROVIDER_BY_CLAUDE_SWITCH[name]}` instead. {_SEE_DOCS}",
             )
         if config.provider and name in PROVIDERS[config.provider.name].key_variables:
             raise _invalid(

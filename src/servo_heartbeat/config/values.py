@@ -5,6 +5,7 @@ Each kind of value has a parser, and a JSON Schema that accepts everything the p
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from decimal import Decimal
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -29,7 +30,6 @@ _TRUE_WORDS = ("true", "yes", "on", "1")
 _FALSE_WORDS = ("false", "no", "off", "0")
 _WINDOWS_SEPARATOR = re.compile(r"\\(?![\[\]()?#! ])")
 _LIST_SEPARATOR = re.compile(r"\n|,(?![^\[\n]*\])")  # A comma inside a glob's [brackets] separates nothing.
-
 
 # The reader takes every YAML scalar as text, so `label: 2024` and `command: [sleep, 5]` are valid.
 _SCALARS = ["string", "number", "boolean"]
@@ -138,12 +138,10 @@ def _identifier(text: str) -> str:
 
 def url(text: str) -> str:
     """Parse an HTTP or HTTPS address."""
-    try:
+    with suppress(ValueError):
         parts = urlsplit(text.strip())
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return text.strip().rstrip("/")
-    except ValueError:
-        pass
     raise InvalidValue("Write an address that starts with https:// or http://.")
 
 

@@ -12,7 +12,7 @@ from servo_heartbeat.config.settings import Config
 from servo_heartbeat.network.policy import NetworkPolicy, read_policy
 from servo_heartbeat.notices import NoticeCode, Notices
 
-MAX_BLOCKED_HOSTS = 50  # that are named. Any others are blocked too.
+MAX_BLOCKED_HOSTS = 50  # the most that are reported; any others are blocked all the same
 
 _PROXY_VARIABLE = re.compile(
     r"(HTTPS?|ALL|NO|PIP|YARN_HTTPS?|CARGO_HTTP)_PROXY|NPM_CONFIG_(HTTPS_|NO)?PROXY", re.IGNORECASE
@@ -21,7 +21,7 @@ _OWN_LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0"
 
 
 class ClosedNetwork:
-    """It exists only if the config has the key `network`."""
+    """The network's policy, and the hosts that it has blocked. The config must have the key `network`."""
 
     def __init__(
         self,

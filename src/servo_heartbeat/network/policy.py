@@ -92,7 +92,7 @@ def read_policy(
 
 
 def _registry_hosts(registry: Registry, variables: Mapping[str, str], texts: Sequence[str]) -> Iterator[Host]:
-    """Yield the public hosts and the configured indexes. Lock files and redirects need the former anyway."""
+    """Yield the configured indexes, and also the public hosts, which lock files and redirects may name."""
     yield from map(Host, registry.hosts)
     settings = [value for name, value in variables.items() if re.fullmatch(registry.variables, name, re.I)]
     for text in texts:

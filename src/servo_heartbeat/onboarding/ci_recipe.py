@@ -32,7 +32,7 @@ class TriedCI(Struct, frozen=True):
     python_setup: Sequence[str]
 
     def recipe(self, detected: Recipe) -> Recipe:
-        """Return the recipe, with the detected tests if no step ran any, or all of `detected` if none ran."""
+        """Return CI's recipe. `detected` adds its tests if CI ran none, and all else if no check is left."""
         checks = [(job, tried) for job in self.jobs for tried in job.steps if _is_kept_check(tried)]
         shared = shared_variables(_command(tried) for _, tried in checks)
         own = tuple(_check(job, tried, shared) for job, tried in checks)
@@ -59,8 +59,8 @@ class TriedCI(Struct, frozen=True):
     def without_conflicts(self, verdict: Verdict) -> "TriedCI | None":
         """Leave out what fails only when all jobs share a checkout, or return None if nothing does.
 
-        Tests come first: if they are hit, or if `setup` fails, the other jobs' setup is left out. The
-        last tests are never left out, so a flaky test shows as a red oracle.
+        Tests come first: if all of them fail, or if `setup` does, the jobs with another setup are left out.
+        Some tests always stay, so a flaky test shows as a red oracle.
         """
         if sum(any(map(_is_kept_check, job.steps)) for job in self.jobs) < 2:
             return None

@@ -32,6 +32,8 @@ class StepCoverage(Struct, frozen=True):
 
 
 class Coverage(Struct, frozen=True):
+    """How an oracle's script compares with the project's CI."""
+
     steps: list[StepCoverage]
     machine: Machine  # what the oracle was tried with, if `init` wrote it from CI
     used_jobs: list[JobPlan]  # those that the oracle runs a step of, or would if their services were running
@@ -52,9 +54,8 @@ def origin_comment(repository: Repository, machine: Machine) -> str:
     """Return the line of oracle.sh that `read_coverage` takes the digest and the machine from."""
     versions = {"Python": machine.python, "Node.js": machine.node}
     tried = " and ".join(f"{language} {version}" for language, version in versions.items() if version)
-    return (
-        f"# From the CI workflows (digest {workflows_digest(repository)}){tried and f', tried with {tried}'}."
-    )
+    origin = f"# From the CI workflows (digest {workflows_digest(repository)})"
+    return f"{origin}, tried with {tried}." if tried else f"{origin}."
 
 
 def left_out_comment(step: PlannedStep) -> str:
@@ -65,25 +66,23 @@ def read_coverage(repository: Repository, script: str) -> Coverage:
     """Compare CI with an oracle's script. A step is covered if the script has its name or its commands."""
     digest, tried_with = found.groups() if (found := _ORIGIN.search(script)) else (None, "")
     machine = Machine(_version("Python", tried_with), _version("Node.js", tried_with))
-    names = set(_CHECK.findall(script))
+    check_names = set(_CHECK.findall(script))
     code = _words(without_comments(script))
     checks = [(plan, step) for plan in plan_jobs(repository, machine) for step in plan.checks]
-    by_name = dict(_LEFT_OUT.findall(script))
-    by_command = {
-        step.command.text: by_name[step.name] for _, step in checks if step.command and step.name in by_name
+    reasons = dict(_LEFT_OUT.findall(script))
+    # Of several steps with the same command, the script gives the reason only for the first.
+    reasons_by_command = {
+        step.command.text: reasons[step.name] for _, step in checks if step.command and step.name in reasons
     }
     steps = []
     used = []
     for plan, step in checks:
-        has_commands = step.command and step.name not in by_name and _has_commands(code, step)
-        is_covered = step.name in names or bool(has_commands and not step.left_out)
-        reason = (
-            by_name.get(step.name)
-            or step.left_out
-            or by_command.get(step.command.text if step.command else "")
-        )
-        reason = None if is_covered else reason or "oracle.sh does not run it"
-        steps.append(StepCoverage(plan.run.path, plan.run.title, step.title, is_covered, reason))
+        reason = reasons.get(step.name) or step.left_out
+        is_covered = step.name in check_names or (not reason and _has_commands(code, step))
+        if step.command and not reason:
+            reason = reasons_by_command.get(step.command.text, "")
+        why = None if is_covered else reason or "oracle.sh does not run it"
+        steps.append(StepCoverage(plan.run.path, plan.run.title, step.title, is_covered, why))
         if (is_covered or (plan.run.job.services and not step.left_out)) and plan not in used:
             used.append(plan)
     current = workflows_digest(repository)
@@ -96,14 +95,17 @@ def describe_coverage(steps: Sequence[StepCoverage]) -> str:
 
 
 def _has_commands(code: str, step: PlannedStep) -> bool:
-    assert step.command
+    if not step.command:
+        return False
     wanted = [step.command.script, *([] if step.command.folder == "." else [f"cd {step.command.folder}"])]
     return all(_words(text) in code for text in wanted)
 
 
 def _words(text: str) -> str:
+    """Return the text with one space around each word, so that `in` matches only whole words."""
     return f" {' '.join(text.split())} "
 
 
 def _version(language: str, text: str) -> str:
-    return "".join(re.findall(rf"{re.escape(language)} (\d+(?:\.\d+)?)", text)[:1])
+    found = re.search(rf"{re.escape(language)} (\d+(?:\.\d+)?)", text)
+    return found[1] if found else ""

@@ -123,23 +123,23 @@ def run_checks(target: Path, environment: Environment, *, live: bool = False) ->
     # The names and their order are part of `doctor --json`. The first failure becomes the refusal, so the
     # config comes before every other check that can fail: an invalid config may be why they fail.
     checks: dict[str, Callable[[CheckContext], CheckResult]] = {
-        "git": check_git,
-        "config": check_config,
-        "token": check_token,
-        "key": check_key,
-        "agent": check_agent,
-        "sandbox": check_sandbox,
-        "inbox": check_inbox,
-        "manifest": check_manifest,
-        "oracle": check_oracle,
+        "git": _check_git,
+        "config": _check_config,
+        "token": _check_token,
+        "key": _check_key,
+        "agent": _check_agent,
+        "sandbox": _check_sandbox,
+        "inbox": _check_inbox,
+        "manifest": _check_manifest,
+        "oracle": _check_oracle,
     }
     if context.config.watchers:
-        checks["watchers"] = check_watchers
+        checks["watchers"] = _check_watchers
     repository = read_ci_files(target)
     if plan_jobs(repository, Machine()) or repository.problems:
-        checks["ci"] = check_ci
+        checks["ci"] = _check_ci
     if live:
-        checks["live"] = check_live
+        checks["live"] = _check_live
 
     doctor = DoctorResult(checks=[])
     for name, check in checks.items():
@@ -158,7 +158,7 @@ def run_checks(target: Path, environment: Environment, *, live: bool = False) ->
     return doctor
 
 
-def check_git(context: CheckContext) -> CheckResult:
+def _check_git(context: CheckContext) -> CheckResult:
     """Check that git is installed, and that there is a base commit to work from."""
     if not Git(context.target).text_or_none("--version"):
         return CheckResult("Git is not installed, so nothing can be attempted.", "Install git.")
@@ -172,7 +172,7 @@ def check_git(context: CheckContext) -> CheckResult:
     return CheckResult(notices.items[0].text if notices.items else f"The base commit is {base.commit[:12]}.")
 
 
-def check_config(context: CheckContext) -> CheckResult:
+def _check_config(context: CheckContext) -> CheckResult:
     """Check that the config loads, and show its ceilings."""
     config = load_config(context.target, {}, context.environment)
     with_provider(context.environment, config.provider)
@@ -183,7 +183,7 @@ def check_config(context: CheckContext) -> CheckResult:
     )
 
 
-def check_token(context: CheckContext) -> CheckResult:
+def _check_token(context: CheckContext) -> CheckResult:
     """Check that the repository's CI runs and issues can be read."""
     if not (access := find_access(context.target, context.environment)):
         problem = "No GitHub repository is known, so CI runs and issues are not read."
@@ -210,7 +210,7 @@ def check_token(context: CheckContext) -> CheckResult:
     return CheckResult(f"The token can read the CI runs and issues of {access.repository}.")
 
 
-def check_key(context: CheckContext) -> CheckResult:
+def _check_key(context: CheckContext) -> CheckResult:
     """Check that a model key is set. The provider is not called."""
     providers = context.environment.providers
     if keys := [access.key_variable for access in providers if access.key]:
@@ -222,7 +222,7 @@ def check_key(context: CheckContext) -> CheckResult:
     )
 
 
-def check_agent(context: CheckContext) -> CheckResult:
+def _check_agent(context: CheckContext) -> CheckResult:
     """Check that the agent has a key, a price and a program. The program is only asked for its version."""
     settings = context.config.agent
     environment = context.environment
@@ -244,7 +244,7 @@ def check_agent(context: CheckContext) -> CheckResult:
     return CheckResult(f"{detail} Program: {own}.")
 
 
-def check_live(context: CheckContext) -> CheckResult:
+def _check_live(context: CheckContext) -> CheckResult:
     """Send one tiny request to the agent's model."""
     if not context.is_config_valid:  # The defaults may name another provider, and higher ceilings.
         return CheckResult("No request was sent, because the config cannot be used.", "See the config check.")
@@ -262,7 +262,7 @@ def check_live(context: CheckContext) -> CheckResult:
     return CheckResult(detail)
 
 
-def check_sandbox(context: CheckContext) -> CheckResult:
+def _check_sandbox(context: CheckContext) -> CheckResult:
     """Check that child processes can be isolated on this machine."""
     notices = Notices()
     if not try_sandbox(context.config, context.environment, context.target, notices):
@@ -282,7 +282,7 @@ def check_sandbox(context: CheckContext) -> CheckResult:
     return CheckResult(detail)
 
 
-def check_inbox(context: CheckContext) -> CheckResult:
+def _check_inbox(context: CheckContext) -> CheckResult:
     """Check that the inbox can be read, and that its folder can be written or created."""
     folder = TriageFolder(context.target, context.environment.secrets)
     existing = next(path for path in (folder.path, *folder.path.parents) if os.path.lexists(path))
@@ -296,7 +296,7 @@ def check_inbox(context: CheckContext) -> CheckResult:
     return CheckResult(f"The inbox holds {plural(count, 'finding')}.")
 
 
-def check_manifest(context: CheckContext) -> CheckResult:
+def _check_manifest(context: CheckContext) -> CheckResult:
     oracle.check_manifest(context.target)
     present = (path for path in (ORACLE, MANIFEST, CONFIG_PATH) if (context.target / path).exists())
     if ignored := ignored_by_git(context.target, present):
@@ -305,7 +305,7 @@ def check_manifest(context: CheckContext) -> CheckResult:
     return CheckResult(f"{MANIFEST} is valid.")
 
 
-def check_oracle(context: CheckContext) -> CheckResult:
+def _check_oracle(context: CheckContext) -> CheckResult:
     """Run the oracle in a clean checkout of the base commit, as a beat would."""
     target = context.target
     oracle.check_oracle(target)
@@ -328,7 +328,8 @@ def check_oracle(context: CheckContext) -> CheckResult:
         results = [_describe_verdict(verdict)]
         if verdict.status is not OracleStatus.BROKEN:
             workspaces.check_space()
-            results += _try_setup_again(workspaces) if workspaces.network else ()
+            if workspaces.network:
+                results += _try_setup_again(workspaces)
     hints: dict[str, str] = {
         NoticeCode.NOT_FETCHED: "Fetch what is missing.",
         NoticeCode.HOSTS_BLOCKED: "Allow each host that the project needs and that you trust.",
@@ -349,7 +350,7 @@ def check_oracle(context: CheckContext) -> CheckResult:
     return CheckResult(detail, hint, verdict.failure_tails)
 
 
-def check_ci(context: CheckContext) -> CheckResult:
+def _check_ci(context: CheckContext) -> CheckResult:
     """Compare the oracle with the project's CI, without running either."""
     repository = read_ci_files(context.target)
     coverage = read_coverage(repository, ProjectFiles(context.target).text(ORACLE))
@@ -366,7 +367,7 @@ def check_ci(context: CheckContext) -> CheckResult:
     return CheckResult(" ".join(details), " ".join(hints) or None, steps=coverage.steps)
 
 
-def check_watchers(context: CheckContext) -> CheckResult:
+def _check_watchers(context: CheckContext) -> CheckResult:
     """Run each watcher once on the base commit, without saving its findings."""
     configured = load_watchers(context.config.watchers)
     try:
@@ -395,23 +396,20 @@ def _context(target: Path, environment: Environment) -> CheckContext:
     try:
         config = load_config(target, {}, environment)
         return CheckContext(target, config, with_provider(environment, config.provider))
-    except Refusal:  # `check_config` reports the error.
+    except Refusal:  # `_check_config` reports the error.
         return CheckContext(target, Config(), environment, is_config_valid=False)
 
 
 def _check_agent_command(agent: Agent, context: CheckContext) -> CheckResult:
     argv = context.config.agent.command
-    if not (_find_program(argv[0], context.environment) or shutil.which(context.target / argv[0])):
+    search_path = context.environment.variables.get("PATH")
+    if not (shutil.which(argv[0], path=search_path) or shutil.which(context.target / argv[0])):
         return CheckResult(
             f"`{argv[0]}` is not found.", "Install it (`setup` can do that), or correct `agent.command`."
         )
     if problem := why_model_is_unpriced(agent, context.config, context.environment):
         return CheckResult("The meter will refuse the command's requests.", f"Cause: {problem}.")
     return CheckResult(f"The agent is the command `{shlex.join(argv)}`.")
-
-
-def _find_program(program: str, environment: Environment) -> str | None:
-    return shutil.which(program, path=environment.variables.get("PATH"))
 
 
 def _describe_verdict(verdict: Verdict) -> CheckResult:

@@ -19,7 +19,7 @@ from servo_heartbeat.config.settings import Config, Limits, NetworkSettings
 from servo_heartbeat.errors import Reason, Refusal
 from servo_heartbeat.notices import Notice, NoticeCode, NoticeLevel, Notices
 from servo_heartbeat.onboarding.ci_recipe import try_ci
-from servo_heartbeat.onboarding.coverage import Coverage, StepCoverage, read_ci_files, read_coverage
+from servo_heartbeat.onboarding.coverage import StepCoverage, read_ci_files, read_coverage
 from servo_heartbeat.onboarding.network import NetworkChoice, needed_entries, try_closed_network
 from servo_heartbeat.onboarding.project import ProjectFiles, Recipe, template
 from servo_heartbeat.onboarding.toolchains import recipe_for
@@ -104,9 +104,7 @@ def init_project(
     try:
         config = load_config(target, {}, environment)
         result.setup = config.setup
-        if workflow:
-            max_per_day = min(config.budget.daily_ceiling, _BEATS_PER_DAY * config.budget.cost_ceiling)
-            result.schedule = Schedule(config.budget, max_per_day, _key_secrets(config))
+        result.schedule = _schedule(config) if workflow else None
         require_oracle(target)
         tryout = _Tryout(target, find_base(target, None, None, notices), environment, notices, result)
         tryout.run(repository)
@@ -127,9 +125,11 @@ def init_project(
             uses_image = not needs_composite(script, coverage)
         else:
             uses_image = uses_docker_action(repository, action.repository)
-        result.network = _choose_network(
-            target, coverage, environment, result.setup, tryout, uses_image=uses_image
-        )
+        allow = needed_entries(ProjectFiles(target), result.setup, coverage)
+        if uses_image:
+            result.network = NetworkChoice(allow, "the workflow uses the Docker action")
+        else:
+            result.network = _close_network(allow, target, environment, tryout)
         sections = result.network.config_text() + (tryout.watchers if tryout else "")
         _write(target, CONFIG_PATH, (target / CONFIG_PATH).read_text() + sections)
     if workflow_path in result.written:
@@ -153,10 +153,12 @@ def oracle_script(recipe: Recipe) -> str:
         checks = list(group)
         lines = [f"# {one_line(checks[0].source)}"] if checks[0].source else []
         for check in checks:
-            lines += [f"need {check.name} {check.needs}"] if check.needs else []
+            if check.needs:
+                lines.append(f"need {check.name} {check.needs}")
             lines += [f"check {check.name} {check.command}", *check.follow_up]
         paragraphs.append("\n".join(lines))
-    paragraphs += ["\n".join(recipe.comments)] if recipe.comments else []
+    if recipe.comments:
+        paragraphs.append("\n".join(recipe.comments))
     return template("oracle.sh").replace("# @checks@", "\n\n".join(paragraphs))
 
 
@@ -172,6 +174,7 @@ class _Tryout(Struct):
     watchers: str = ""  # that section of a newly written config
 
     def run(self, repository: Repository) -> None:
+        """Run the oracle. If it is new and the project has CI, first rewrite it from CI's steps."""
         if ORACLE not in self.result.written or not plan_jobs(repository, Machine()):
             self._run_oracle()
             return
@@ -226,19 +229,10 @@ class _Tryout(Struct):
             self.result.suggested_setup = script
 
 
-def _choose_network(
-    target: Path,
-    coverage: Coverage,
-    environment: Environment,
-    setup: str | None,
-    tryout: _Tryout | None,
-    *,
-    uses_image: bool,
+def _close_network(
+    allow: tuple[str, ...], target: Path, environment: Environment, tryout: _Tryout | None
 ) -> NetworkChoice:
-    """Close the network if that can be enforced here and in the workflow, and the oracle does as well."""
-    allow = needed_entries(ProjectFiles(target), setup, coverage)
-    if uses_image:
-        return NetworkChoice(allow, "the workflow uses the Docker action")
+    """Close the network if this machine can enforce that, and if the oracle does no worse then."""
     try:
         try_sandbox(Config(network=NetworkSettings(allow)), environment, target, Notices())
         if not (tryout and tryout.last_run):
@@ -251,9 +245,14 @@ def _choose_network(
         return NetworkChoice(allow, "it cannot be closed on this machine")
 
 
-def _key_secrets(config: Config) -> list[str]:
+def _schedule(config: Config) -> Schedule:
+    limits = config.budget
     providers = [PROVIDERS[config.provider.name]] if config.provider else DEFAULT_PROVIDERS
-    return [provider.input_variable for provider in providers if not provider.is_local]
+    return Schedule(
+        limits,
+        most_per_day_usd=min(limits.daily_ceiling, _BEATS_PER_DAY * limits.cost_ceiling),
+        key_secrets=[provider.input_variable for provider in providers if not provider.is_local],
+    )
 
 
 def _write_recipe(target: Path, recipe: Recipe, result: InitResult) -> None:
@@ -277,19 +276,13 @@ def _write_recipe(target: Path, recipe: Recipe, result: InitResult) -> None:
 def _write(target: Path, path: str, text: str) -> None:
     file = Path(os.path.normpath(target / path))
     if Path(os.path.realpath(file.parent)) != file.parent:
-        raise Refusal(
-            Reason.INVALID_INPUT,
-            f"the folder of {path} is a symbolic link",
-            "Replace the link with a real folder.",
-        )
+        problem = f"the folder of {path} is a symbolic link"
+        raise Refusal(Reason.INVALID_INPUT, problem, "Replace the link with a real folder.")
     try:
         write_atomically(file, os.fsencode(text))
         if path == ORACLE:
             file.chmod(0o755)
     except OSError as error:
         problem = f"{path} cannot be written: {error.strerror}"
-        raise Refusal(
-            Reason.INVALID_INPUT,
-            problem,
-            "Check the path and its permissions, and run `heartbeat init` again.",
-        ) from error
+        hint = "Check the path and its permissions, and run `heartbeat init` again."
+        raise Refusal(Reason.INVALID_INPUT, problem, hint) from error

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from servo_heartbeat.onboarding.project import Check, ProjectFiles, Recipe, stop_if_log_has
+from servo_heartbeat.workflows.shell import called_package_scripts
 from servo_heartbeat.workflows.tools import install_commands
 
-_CALLS_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn) (?:run(?:-script)? )?(?:-s |--silent )?([\w:.-]+)")
 _STOP_IF_NO_TESTS = (
     stop_if_log_has(r"^[^ ]+ tests 0$|^(.\[[0-9]+m)*(Error: )?No test(s| files) found"),
     f"((status)) || {{ {stop_if_log_has('^ +0 passing')}; }}",
@@ -28,19 +28,14 @@ def node_recipe(project: ProjectFiles) -> Recipe:
     manager = _package_manager(project, package)
     has_workspaces = bool(package.get("workspaces")) or project.has("pnpm-workspace.yaml")
     checks = list(_linter_checks(project, scripts, manager))
-    test = f"{manager} run test" if "test" in scripts else None
-    if has_workspaces and any(
-        "test" in _scripts(project, path) for path in project.find(r".+/package\.json")
-    ):
-        test = test or _test_all_workspaces(manager, project)
-    if test:
-        checks.insert(
-            0, Check(f"{manager}-test", test, f"{manager} --version", _STOP_IF_NO_TESTS, is_test=True)
-        )
+    needs = f"{manager} --version"
+    if "test" in scripts or (has_workspaces and _has_tested_packages(project)):
+        test = f"{manager} run test" if "test" in scripts else _test_all_workspaces(manager, project)
+        checks.insert(0, Check(f"{manager}-test", test, needs, _STOP_IF_NO_TESTS, is_test=True))
     if not checks:
         return Recipe()
     if "build" in scripts and _needs_build(package, project):
-        checks.insert(0, Check("build", f"{manager} run build", f"{manager} --version"))
+        checks.insert(0, Check("build", f"{manager} run build", needs))
     setup = _install_manager(manager, project, package)
     if has_workspaces or package.get("dependencies") or package.get("devDependencies"):
         setup += (_install_command(manager, project),)
@@ -53,6 +48,10 @@ def _scripts(project: ProjectFiles, path: str) -> dict[str, str]:
     return {
         name: str(script) for name, script in scripts if script and "no test specified" not in str(script)
     }
+
+
+def _has_tested_packages(project: ProjectFiles) -> bool:
+    return any("test" in _scripts(project, path) for path in project.find(r".+/package\.json"))
 
 
 def _test_all_workspaces(manager: str, project: ProjectFiles) -> str:
@@ -96,7 +95,7 @@ def _linter_checks(project: ProjectFiles, scripts: Mapping[str, str], manager: s
     already_run = " ".join(scripts.get(name, "") for name in ("pretest", "test", "posttest"))
     if "lint" in scripts:
         changes_files = re.search(r"--(fix|write)\b", scripts["lint"])  # The oracle must not edit the code.
-        if not changes_files and "lint" not in _CALLS_SCRIPT.findall(already_run):
+        if not changes_files and "lint" not in called_package_scripts(already_run):
             yield Check("lint", f"{manager} run lint", f"{manager} --version")
     elif _has_eslint(project) and "eslint" not in already_run and _may_run_eslint(project, scripts):
         eslint = "npx --no-install eslint" if manager == "npm" else f"{manager} eslint"

@@ -113,7 +113,7 @@ class ProjectFiles:
     def table(self, path: str, *keys: str) -> dict[str, Any] | None:
         """Return the table or section at `keys` in a TOML, JSON or INI file, or None."""
         found: Any = None
-        with suppress(ValueError, RecursionError, configparser.Error):
+        with suppress(ValueError, RecursionError):
             found = _parse(path, self.text(path))
         for key in keys:
             found = found.get(key) if isinstance(found, dict) else None
@@ -152,11 +152,17 @@ def stop_unless_log_has(pattern: str) -> str:
     return f"log_has '{pattern}' || ((status)) || stop \"no tests were found\""
 
 
+def ini_sections(text: str) -> dict[str, Any]:
+    """Return the settings of an INI text by section, or nothing if it is malformed."""
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    try:
+        parser.read_string(text)
+    except configparser.Error:
+        return {}
+    return {name: dict(parser[name]) for name in parser.sections()}
+
+
 def _parse(path: str, text: str) -> object:
     if path.endswith(".toml"):
         return tomllib.loads(text)
-    if path.endswith(".json"):
-        return json.loads(text)
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    parser.read_string(text)
-    return {name: dict(parser[name]) for name in parser.sections()}
+    return json.loads(text) if path.endswith(".json") else ini_sections(text)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from servo_heartbeat.onboarding.project import Check, ProjectFiles, Recipe, combine
 from servo_heartbeat.onboarding.python_linters import import_roots, linter_recipes
 from servo_heartbeat.onboarding.task_runners import find_tasks
+from servo_heartbeat.workflows.shell import mentions
 from servo_heartbeat.workflows.tools import install_commands
 
 _PYPROJECT = "pyproject.toml"
@@ -65,7 +66,7 @@ def python_recipe(project: ProjectFiles) -> Recipe:
         recipes.insert(0, Recipe((check,), setup=task.setup))
     elif test_check := _test_check(project, tests):
         recipes.insert(0, Recipe((test_check,)))
-    # The other checks have environments of their own.
+    # A check with a `setup` has an environment of its own. The others run among the project's packages.
     direct = [check.name for recipe in recipes if not recipe.setup for check in recipe.checks]
     return combine([_project_environment(project, direct), *recipes] if direct else recipes)
 
@@ -223,7 +224,7 @@ def _pytest_plugins(project: ProjectFiles) -> list[str]:
 
 def _undeclared_tools(tools: list[str], declared: str) -> list[str]:
     """Return the tools that the text of the declared dependencies does not name."""
-    return [tool for tool in tools if not re.search(rf"(?<![\w-]){tool}(?![\w-])", declared)]
+    return [tool for tool in tools if not mentions(declared, tool)]
 
 
 def _command_if_any(program: str, arguments: list[str]) -> list[str]:

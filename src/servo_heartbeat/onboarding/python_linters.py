@@ -49,8 +49,12 @@ def linter_recipes(project: ProjectFiles, tasks: Sequence[Task]) -> Iterator[Rec
     """Yield a recipe for each linter. One with no `setup` needs the linter among the project's packages."""
     config = _pre_commit_config(project)
     for linter in _LINTERS:
-        recipe = _from_task(linter, tasks) or _from_hook(linter, config, project)
-        if recipe := recipe or _from_settings(linter, project):
+        recipe = (
+            _from_task(linter, tasks)
+            or _from_hook(linter, config, project)
+            or _from_settings(linter, project)
+        )
+        if recipe:
             yield recipe
 
 

@@ -1,18 +1,16 @@
 """Reads which tasks a Python project gives to tox or nox. None of the project's code is run."""
 
 import ast
-import configparser
 import re
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from msgspec import Struct
 
-from servo_heartbeat.onboarding.project import ProjectFiles
+from servo_heartbeat.onboarding.project import ProjectFiles, ini_sections
 from servo_heartbeat.workflows.tools import install_commands, tool_named
 
 _MAX_ENVIRONMENTS = 1000
@@ -59,7 +57,7 @@ def _tox_tasks(project: ProjectFiles) -> Iterator[Task]:
 def _tox_settings(project: ProjectFiles) -> tuple[str, dict[str, Any], dict[str, dict[str, Any]]]:
     """Return the text of the list of environments, their default settings, and each one's own."""
     toml = project.table("pyproject.toml", "tool", "tox") or project.table("tox.toml") or {}
-    ini = project.table("tox.ini") or _ini_sections(str(toml.get("legacy_tox_ini", "")))
+    ini = project.table("tox.ini") or ini_sections(str(toml.get("legacy_tox_ini", "")))
     if project.table("setup.cfg", "tox:tox") is not None:
         ini = ini or project.table("setup.cfg") or {}
     if any(name.startswith("testenv") for name in ini):
@@ -70,13 +68,6 @@ def _tox_settings(project: ProjectFiles) -> tuple[str, dict[str, Any], dict[str,
         return core.get("env_list") or core.get("envlist", ""), ini.get("testenv", {}), own
     own = {name: _table(settings) for name, settings in _table(toml.get("env")).items()}
     return _words(toml.get("env_list")), _table(toml.get("env_run_base")), own
-
-
-def _ini_sections(text: str) -> dict[str, Any]:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    with suppress(configparser.Error):
-        parser.read_string(text)
-    return {name: dict(parser[name]) for name in parser.sections()}
 
 
 def _test_environment(listed: str) -> str:
@@ -91,7 +82,7 @@ def _test_environment(listed: str) -> str:
 
 
 def _expand(name: str) -> Iterator[str]:
-    """Yield the names that one with braces stands for. Of a range such as `{310-314}`, its ends."""
+    """Expand the braces in a name such as `py{311,312}`. A range such as `{310-314}` gives its two ends."""
     if not (group := _BRACES.search(name)):
         yield name
     elif name.count("{") <= _MAX_BRACE_GROUPS:

@@ -31,13 +31,14 @@ _PYTHON_ROOT = (
 
 _IGNORE_BUILD_ERRORS = "|| true # Builds the dependencies once. The oracle reports compile errors."
 _CMAKE_BUILD = "build/oracle"
+_USES_CTEST = re.compile(r"^\s*(enable_testing\s*\(|include\s*\(\s*CTest\b)", re.IGNORECASE | re.MULTILINE)
 
 
 def recipe_for(project: ProjectFiles) -> Recipe:
     """Combine the recipes of all the project's toolchains.
 
-    The first that has tests is used of: the top folder's toolchains, CMake, the subprojects, and make. Only
-    Python's subprojects are always added, because pytest in the top folder would run their tests.
+    Tests are looked for in this order, until some are found: the top folder's toolchains, CMake, the
+    subprojects, make. Python subprojects are always added, or pytest in the top folder would run their tests.
     """
     is_one_python_project = project.find(_PYTHON_ROOT) or project.table("pyproject.toml", "project")
     python_folders = [] if is_one_python_project else _subproject_folders(project, _PYTHON_MANIFEST)
@@ -73,9 +74,8 @@ def _subproject_folders(project: ProjectFiles, manifest: str) -> list[str]:
 
 def _has_test_files(project: ProjectFiles) -> bool:
     """Return whether a file looks like a test. Go always has a test command, whether or not it has tests."""
-    return bool(project.find(_TEST_PATH)) or any(
-        "#[test]" in project.text(path) for path in project.find(r".*\.rs")
-    )
+    rust_files = map(project.text, project.find(r".*\.rs"))
+    return bool(project.find(_TEST_PATH)) or any("#[test]" in text for text in rust_files)
 
 
 def _in_folder(recipe: Recipe, folder: str) -> Recipe:
@@ -140,9 +140,7 @@ def _gradle_recipe(project: ProjectFiles) -> Recipe:
 
 
 def _cmake_recipe(project: ProjectFiles) -> Recipe:
-    if not re.search(
-        r"(?im)^\s*(enable_testing\s*\(|include\s*\(\s*CTest\b)", project.text("CMakeLists.txt")
-    ):
+    if not _USES_CTEST.search(project.text("CMakeLists.txt")):
         return Recipe()
     build = f"cmake -B {_CMAKE_BUILD} && cmake --build {_CMAKE_BUILD} --parallel 4"
     command = shlex.join(["sh", "-c", f"{build} && ctest --test-dir {_CMAKE_BUILD} --output-on-failure"])

@@ -46,7 +46,7 @@ def workflow_text(
 
 
 def needs_composite(oracle: str, coverage: Coverage) -> bool:
-    """Return whether the oracle needs more than the image's Python. The image has no step's tools."""
+    """Return whether the oracle needs more than the image has. It cannot use what other steps install."""
     return bool(
         any(_preparing_steps(coverage))
         or known_services(coverage.used_jobs)

@@ -81,8 +81,8 @@ def is_toolchain(uses: str) -> bool:
 
 def toolchain_inputs(inputs: Mapping[str, Any]) -> dict[str, str]:
     """Return the inputs of a toolchain's action that say what to install."""
-    known = {name: to_text(value) for name, value in inputs.items() if not isinstance(value, Unknown)}
-    return {name: value for name, value in known.items() if value and _TOOLCHAIN_INPUT.fullmatch(name)}
+    texts = {name: to_text(value) for name, value in inputs.items()}
+    return {name: value for name, value in texts.items() if value and _TOOLCHAIN_INPUT.fullmatch(name)}
 
 
 def tool_of(uses: str) -> str | None:
@@ -92,8 +92,8 @@ def tool_of(uses: str) -> str | None:
 
 def language_version(language: str, uses: str, inputs: Mapping[str, Any]) -> str:
     """Return the version of a language that a step sets up. Of several, the last is the default."""
-    value = inputs.get(f"{language}-version") if uses else None
-    return "" if isinstance(value, Unknown) else "".join(to_text(value).split()[-1:])
+    versions = to_text(inputs.get(f"{language}-version")).split()
+    return versions[-1] if uses and versions else ""
 
 
 def script_of(uses: str, inputs: Mapping[str, Any]) -> str | Unknown | None:

@@ -41,9 +41,8 @@ class Command(Struct, frozen=True):
         """What follows `check NAME`: the command itself if that is enough, or else a here-document."""
         if self.folder == "." and [statement.is_simple for statement in statements(self.script)] == [True]:
             needs_env = self.variables or re.match(r"\w+=", self.script)
-            return " ".join(
-                filter(None, ["env" if needs_env else "", _assignments(self.variables), self.script])
-            )
+            words = ["env" if needs_env else "", _assignments(self.variables), self.script]
+            return " ".join(filter(None, words))
         end = "END"
         while end in self.text.splitlines():
             end += "_"

@@ -101,10 +101,6 @@ def _value_of(node: Node, context: Context, depth: int) -> Any:
     match node.type, node.named_children:
         case "identifier", _:
             return _property(PartlyKnown("", context), _text(node))
-        case "string", _:
-            return _text(node)[1:-1].replace("''", "'")
-        case "number", _:
-            return _to_number(_text(node))
         case "dereference_expression", [owner, key]:
             return _property(value(owner), _text(key))
         case "subscript_expression", [owner, key]:
@@ -115,10 +111,17 @@ def _value_of(node: Node, context: Context, depth: int) -> Any:
             return _apply(_text(node.children[1]), value(left), value(right))
         case "function_call", [name, arguments]:
             return _call(_text(name), [value(argument) for argument in arguments.named_children])
-    is_parenthesized = node.type == "parenthesized_expression"
-    return (
-        value(node.named_children[0]) if is_parenthesized else _CONSTANTS.get(node.type, Unknown(_text(node)))
-    )
+        case "parenthesized_expression", [inner]:
+            return value(inner)
+    return _literal(node)
+
+
+def _literal(node: Node) -> Any:
+    if node.type == "string":
+        return _text(node)[1:-1].replace("''", "'")
+    if node.type == "number":
+        return _to_number(_text(node))
+    return _CONSTANTS.get(node.type, Unknown(_text(node)))
 
 
 def _property(owner: Any, key: Any) -> Any:

@@ -39,14 +39,14 @@ class FailedJob(Struct, frozen=True):
             return f"it runs on {run.runner}"
         if run.left_out:
             return run.left_out
-        named = next(iter(self.step_names), "")
-        if not self.suspects and (self.positions or named.startswith(_RUNNER_STEPS)):
+        step_name = next(iter(self.step_names), "")
+        if not self.suspects and (self.positions or step_name.startswith(_RUNNER_STEPS)):
             others = self.why_not_run(step for step in self.plan.steps if step.position is None)
-            return others or f'it failed in the step "{named}", which does not check the code'
+            return others or f'it failed in the step "{step_name}", which does not check the code'
         if all(step.left_out for step in self.suspects) and (why := self.why_not_run(self.suspects)):
             return why
         if not any(step.role is Role.CHECK for step in self.suspects) and self.positions:
-            return f'it failed in the step "{named}", which only installs'
+            return f'it failed in the step "{step_name}", which only installs'
         return "" if self.checks_code else "it does not check out and check this project's code"
 
     def may_have_failed_in(self, step: PlannedStep) -> bool:

@@ -1,6 +1,7 @@
 """Tells whether a workflow runs heartbeat."""
 
 import re
+from itertools import islice
 
 from servo_heartbeat.config.action_name import DEFAULT_ACTION
 from servo_heartbeat.workflows.actions import action_name
@@ -17,8 +18,8 @@ def runs_heartbeat(repository: Repository, path: str, copy: str | None = None) -
     """
     names = {name.lower() for name in (DEFAULT_ACTION.repository, copy) if name}
     paths = [path]
-    for index in range(_MAX_FILES):
-        for uses in _used_by(repository, paths[index]) if index < len(paths) else ():
+    for file in islice(paths, _MAX_FILES):  # The list grows meanwhile.
+        for uses in _used_by(repository, file):
             if "/".join(action_name(uses).split("/")[:2]) in names:
                 return True
             if uses.startswith("./") and uses[2:] not in paths:

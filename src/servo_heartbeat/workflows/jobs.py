@@ -146,7 +146,7 @@ def choose_runs(runs: Sequence[JobRun], machine: Machine) -> list[JobRun]:
 
 def other_than_tests(run: JobRun, *, with_job_id: bool = False) -> tuple[str, ...]:
     """Return the words of a run's matrix entry that name a check other than tests."""
-    text = " ".join([*matrix_values(run.matrix), run.job_id if with_job_id else ""])
+    text = " ".join([*_matrix_values(run.matrix), run.job_id if with_job_id else ""])
     return tuple(dict.fromkeys(found[0] for found in _OTHER_THAN_TESTS.finditer(text.lower())))
 
 
@@ -256,10 +256,10 @@ def _mappings(value: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def _contains(whole: Any, part: Any) -> bool:
-    if isinstance(whole, dict) and isinstance(part, dict):
-        return all(key in whole and _contains(whole[key], value) for key, value in part.items())
-    return bool(whole == part)
+def _contains(entry: Any, part: Any) -> bool:
+    if isinstance(entry, dict) and isinstance(part, dict):
+        return all(key in entry and _contains(entry[key], value) for key, value in part.items())
+    return bool(entry == part)
 
 
 def _title(run: JobRun) -> str:
@@ -268,24 +268,24 @@ def _title(run: JobRun) -> str:
     name = evaluate_text(template, run.context)
     if "${{" in template or not run.matrix or isinstance(run.matrix, Unknown):
         return name if isinstance(name, str) else run.job_id
-    return f"{name} ({', '.join(matrix_values(run.matrix))})"
+    return f"{name} ({', '.join(_matrix_values(run.matrix))})"
 
 
-def matrix_values(value: Any) -> list[str]:
+def _matrix_values(value: Any) -> list[str]:
     """Return the values of a matrix entry as text, nested ones too."""
     if isinstance(value, Mapping):
-        return [text for item in value.values() for text in matrix_values(item)]
+        return [text for item in value.values() for text in _matrix_values(item)]
     return [] if isinstance(value, Unknown) or value in ("", None) else [to_text(value)]
 
 
 def _distance(run: JobRun, machine: Machine) -> tuple[int, ...]:
-    """Return how far a run is from the machine and from an ordinary test run, the gravest point first."""
+    """Return how far a run is from the machine and from an ordinary test run. Earlier items weigh more."""
     return (
         bool(_ARM.search(run.runner)) != machine.is_arm,
         run.may_fail,
         run.wanted_version("python") != machine.python,
         run.wanted_version("node").partition(".")[0] != machine.node,
-        len(_UNUSUAL_ENTRY.findall(" ".join(matrix_values(run.matrix)))),
+        len(_UNUSUAL_ENTRY.findall(" ".join(_matrix_values(run.matrix)))),
     )
 
 

@@ -1,7 +1,6 @@
 """Chooses the jobs of a project's CI that check its code, and the Python to run them with."""
 
 import posixpath
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,7 +10,7 @@ import msgspec
 from servo_heartbeat.findings import digest
 from servo_heartbeat.workflows.files import Repository, Step, UnreadableFile
 from servo_heartbeat.workflows.jobs import JobRun, Machine, choose_runs, linux_jobs, other_than_tests
-from servo_heartbeat.workflows.shell import may_run_tests, statements
+from servo_heartbeat.workflows.shell import may_run_tests, mentions, statements
 from servo_heartbeat.workflows.steps import JobPlan, read_job, slug
 
 _GENERAL_NAMES = ("main", "build", "ci", "run", "job", "")
@@ -39,7 +38,8 @@ def choose_python(repository: Repository, available: Sequence[str]) -> str:
     """Return the first available Python that CI's tests use, or else the first of all."""
     jobs = ({run.wanted_version("python") for run in runs} - {""} for runs in linux_jobs(repository))
     wanted = max(jobs, key=len, default=set())  # The tests have the widest matrix.
-    return next((version for version in available if version in wanted), "".join(available[:1]))
+    default = available[0] if available else ""
+    return next((version for version in available if version in wanted), default)
 
 
 def workflows_digest(repository: Repository) -> str:
@@ -49,12 +49,12 @@ def workflows_digest(repository: Repository) -> str:
         (step.run, step.uses.partition("@")[0], step.condition, step.env, step.shell, step.working_directory)
         for step in steps
     )
-    return digest(*(msgspec.json.encode(part, order="sorted").decode() for part in parts))[
-        :_DIGEST_CHARACTERS
-    ]
+    texts = (msgspec.json.encode(part, order="sorted").decode() for part in parts)
+    return digest(*texts)[:_DIGEST_CHARACTERS]
 
 
 def _with_local_actions(repository: Repository, run: JobRun) -> Iterator[Step]:
+    """Yield the settings of the workflow and the job as steps, then the steps and those of local actions."""
     yield Step(env=run.workflow.env)
     yield Step(env=run.job.env, uses=run.job.uses, working_directory=run.run_defaults().working_directory)
     for step in run.job.steps:
@@ -71,9 +71,8 @@ def _job_names(runs: Sequence[JobRun]) -> Iterator[str]:
         job = slug(run.job_id.rpartition("/")[2])
         workflow = slug(posixpath.splitext(posixpath.basename(run.path))[0])
         is_general = job in _GENERAL_NAMES and workflow not in _GENERAL_NAMES
-        name = (
-            slug(" ".join(dict.fromkeys([workflow if is_general else job, *other_than_tests(run)]))) or "ci"
-        )
+        words = dict.fromkeys([workflow if is_general else job, *other_than_tests(run)])
+        name = slug(" ".join(words)) or "ci"
         if name in taken:
             name = f"{workflow}-{name}"
         taken[name] += 1
@@ -84,14 +83,15 @@ def _checks_target(plan: JobPlan, prefix: str) -> bool:
     """Return whether the job has a check. For a target in a subfolder, one must run there or name it."""
     if not prefix:
         return bool(plan.checks)
-    mention = re.compile(rf"(?<![\w-]){re.escape(prefix.rstrip('/'))}(?![\w-])")
+    target = prefix.rstrip("/")
     commands = (step.command for step in plan.checks if step.command)
-    return any(not command.folder.startswith("..") or mention.search(command.script) for command in commands)
+    return any(
+        not command.folder.startswith("..") or mentions(command.script, target) for command in commands
+    )
 
 
 def _may_run_tests(plan: JobPlan) -> bool:
+    if other_than_tests(plan.run, with_job_id=True):
+        return False
     scripts = (step.command.script for step in plan.checks if step.command)
-    is_named_otherwise = other_than_tests(plan.run, with_job_id=True)
-    return not is_named_otherwise and any(
-        may_run_tests(part) for script in scripts for part in statements(script)
-    )
+    return any(may_run_tests(part) for script in scripts for part in statements(script))

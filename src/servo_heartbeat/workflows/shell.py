@@ -53,6 +53,7 @@ _CHECK_PROGRAM = re.compile(
     |vitest|mocha|eslint|prettier|tsc|ctest|rspec|phpunit|clippy|tests?|lint|check|verify|build)(?![\w./-])""",
     re.VERBOSE,
 )
+_PACKAGE_SCRIPT_CALL = re.compile(r"\b(?:npm|pnpm|yarn|bun) (?:run(?:-script)? )?(?:-\S+ )*([\w:.-]+)")
 _PACKAGE_SCRIPT_NAME = re.compile(r"\b(?:npm|pnpm|yarn|bun) (?:run |exec )?(\w[\w:.-]*)")
 _TEST_WORD = re.compile(
     r"(?!^test\ -)test|\b(r?spec|tox|nox|mocha|jest|ava|tap|prove|phpunit|verify|make\ check)\b"
@@ -106,7 +107,7 @@ _WARM_UPS = (
 
 
 class Purpose(Enum):
-    """What a statement is for. One that runs several commands has the last purpose that any of them has."""
+    """What a statement is for. If its commands differ in this, the one that is lowest in this list wins."""
 
     INFORMATION = auto()  # It only prints, or uploads coverage.
     SHELL_STATE = auto()  # It changes the folder or a variable for the statements after it.
@@ -146,11 +147,22 @@ def without_comments(script: str) -> str:
     return re.sub(r"(?m)(^|[ \t])#.*", "", script)
 
 
+def mentions(text: str, word: str) -> bool:
+    """Return whether the text has the word, and not only as part of a longer name such as `word-cli`."""
+    return bool(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", text))
+
+
+def called_package_scripts(script: str) -> list[str]:
+    """Return the names of the scripts of package.json that a script may run."""
+    return _PACKAGE_SCRIPT_CALL.findall(script)
+
+
 def writes_for_later_steps(script: str) -> bool:
     return bool(re.search(r"GITHUB_(ENV|OUTPUT|PATH)\b|::set-output ", script))
 
 
 def statements(script: str) -> list[Statement]:
+    """Split a script at its lines and at `&&`, except after a condition such as `[ -f x ]`."""
     root = _parse(script)
     if root.has_error or any(child.type == "&" for child in root.children):  # It cannot be taken apart.
         return [_statement(root)]

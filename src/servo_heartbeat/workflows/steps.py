@@ -38,7 +38,6 @@ _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _FOR_THE_RUNNER_ONLY = ("UV_PYTHON_PREFERENCE", "UV_MANAGED_PYTHON", "UV_SYSTEM_PYTHON", "UV_CACHE_DIR")
 _SETUP_TITLE = re.compile(r"\W*(install|set ?up|bootstrap)\b", re.IGNORECASE)
 _FILLER_WORDS = ("a", "an", "and", "for", "in", "of", "on", "run", "running", "the", "to", "with")
-_PACKAGE_SCRIPT = re.compile(r"\b(?:npm|pnpm|yarn|bun) (?:run(?:-script)? )?(?:-\S+ )*([\w:.-]+)")
 _LOCAL_SCRIPT = re.compile(r"(?<!\S)[\w./-]+\.(?:sh|bash)\b|^[ \t]*[\w.-]+/[\w./-]+", re.MULTILINE)
 _MAKE_ARGUMENTS = re.compile(r"(?<![\w-])make ([^\n;&|]*)")
 
@@ -127,11 +126,13 @@ class _Scope(Struct, frozen=True):
 
 
 class _JobReader:
+    """Fills in a job's plan, and keeps what earlier steps have installed and exported."""
+
     def __init__(self, repository: Repository, plan: JobPlan, run_step: StepRunner) -> None:
         self.plan = plan
         self._repository = repository
         self._run_step = run_step
-        self.left_out = plan.run.left_out  # applies to every step from now on
+        self.left_out = plan.run.left_out  # the reason to leave out every step from now on
         self._exported: dict[str, str] = {}
         self._installs = ""  # the scripts of the setup steps that were taken
         self._tool_versions: dict[str, str] = {}
@@ -174,13 +175,12 @@ class _JobReader:
         script = actions.script_of(step.uses, inputs)
         if script is None:
             role = Role.CHECK if actions.may_check(step.uses) else Role.SETUP
-            self._add(
-                step, PlannedStep(title=_title(step), role=role, left_out=actions.why_left_out(step.uses))
-            )
-            return Unknown(f"steps.{step.id}.outputs")
+            reason = actions.why_left_out(step.uses)
+            self._add(step, PlannedStep(title=_title(step), role=role, left_out=reason))
+            return _unknown_outputs(step)
         folder = to_text(inputs.get("working-directory")) or "."
         self._read_script(replace(step, shell="bash", working_directory=folder), script, context, scope)
-        return {} if actions.is_cache(step.uses) else Unknown(f"steps.{step.id}.outputs")
+        return {} if actions.is_cache(step.uses) else _unknown_outputs(step)
 
     def _read_checkout(self, inputs: Mapping[str, Any]) -> None:
         named = inputs.get("repository")
@@ -201,7 +201,7 @@ class _JobReader:
                 raise UnreadableFile(f"{folder} is not a composite action, or it uses itself")
         except UnreadableFile as error:
             self._add(step, PlannedStep(title=_title(step), role=Role.CHECK, left_out=str(error)))
-            return Unknown(f"steps.{step.id}.outputs")
+            return _unknown_outputs(step)
         defaults = {name: evaluate(declared.default, context) for name, declared in action.inputs.items()}
         given = {**defaults, **inputs}.items()
         texts = {name: value if isinstance(value, Unknown) else to_text(value) for name, value in given}
@@ -246,7 +246,7 @@ class _JobReader:
             if part_command and not reason:
                 self._add_tools(step, kept)
             outputs |= self._add(step, planned).outputs
-        return Unknown(f"steps.{step.id}.outputs") if reason else outputs
+        return _unknown_outputs(step) if reason else outputs
 
     def _why_not_run(
         self,
@@ -262,11 +262,11 @@ class _JobReader:
             return "it publishes, deploys or pushes"
         of_job = self.plan.run.context["env"]
         for name, value in context["env"].items():
+            if not isinstance(value, Unknown):
+                continue
             # It is given to this step, or to the composite action that the step is part of.
             is_own = name not in of_job or (isinstance(step.env, dict) and name in step.env)
-            if isinstance(value, Unknown) and (
-                _mentions(command.script, name) or (is_own and value.is_secret)
-            ):
+            if shell.mentions(command.script, name) or (is_own and value.is_secret):
                 return _needs(value)
         if variable := variable_only_on_github(command):
             return f"it reads {variable}, which only a run on GitHub has"
@@ -325,15 +325,15 @@ class _JobReader:
         for line in (line for part in parts for line in part.commands):
             tool = tool_named(line.partition(" ")[0])
             comes_with_corepack = tool in ("pnpm", "yarn") and "corepack enable" in seen
-            if tool and not _mentions(seen, tool) and not comes_with_corepack:
+            if tool and not shell.mentions(seen, tool) and not comes_with_corepack:
                 manager = to_text(self._package(".").get("packageManager"))
                 for script in install_commands(tool, manager, self._tool_versions.get(tool, "")):
-                    self._add(
-                        step, PlannedStep(title=f"Install {tool}", role=Role.TOOL, command=Command(script))
-                    )
+                    install = PlannedStep(title=f"Install {tool}", role=Role.TOOL, command=Command(script))
+                    self._add(step, install)
             seen += f"\n{line}"
 
     def _add(self, step: Step, planned: PlannedStep) -> Exports:
+        """Add a step to the plan, hand it to `run_step`, and return what it exports."""
         planned = replace(planned, position=self._position)
         if planned.role is Role.CHECK:
             planned = replace(planned, name=self._check_name(step, planned))
@@ -348,12 +348,18 @@ class _JobReader:
         return exports
 
     def _check_name(self, step: Step, planned: PlannedStep) -> str:
+        """Return a distinct name such as `lint-ruff`, which does not repeat the job's name."""
         script = planned.command.script if planned.command else ""
         named = without_expressions(to_text(step.name))
         program = posixpath.basename(planned.title.partition(" ")[0]).partition(".")[0]
         word = slug(named) or slug(shell.check_program(script)) or slug(program)
         job = self.plan.name
-        name = job if word.rstrip("s") in job else word if word.startswith(job) else f"{job}-{word}"
+        if word.rstrip("s") in job:
+            name = job
+        elif word.startswith(job):
+            name = word
+        else:
+            name = f"{job}-{word}"
         taken = {check.name for check in self.plan.checks}
         numbered = (f"{name}-{number}" for number in range(2, len(taken) + 2))
         return next(candidate for candidate in (name, *numbered) if candidate not in taken)
@@ -374,9 +380,8 @@ class _JobReader:
         texts = {command.script}
         for _ in range(_MAX_SCRIPT_DEPTH):
             joined = "\n".join(texts)
-            names = (
-                f"{when}{name}" for name in _PACKAGE_SCRIPT.findall(joined) for when in ("pre", "", "post")
-            )
+            called = shell.called_package_scripts(joined)
+            names = (f"{when}{name}" for name in called for when in ("pre", "", "post"))
             texts = {to_text(scripts.get(name)) for name in names if isinstance(scripts, dict)}
             texts |= {self._read(f"{command.folder}/{path}") for path in set(_LOCAL_SCRIPT.findall(joined))}
             if goals := " ".join(_MAKE_ARGUMENTS.findall(joined)).split():
@@ -395,35 +400,31 @@ class _JobReader:
         return self._repository.read(posixpath.normpath(posixpath.join(self._repository.prefix, path)))
 
     def _from_repository_root(self, path: str) -> str:
-        """Return a path of the runner's workspace from the repository's root, which may be a folder in it."""
-        inside = (
-            path.removeprefix("${GITHUB_WORKSPACE}").lstrip("/") if path.startswith("${GITHUB_W") else path
-        )
-        if inside.startswith(("/", "$")):
-            return inside
-        return posixpath.relpath(
-            f"/workspace/{inside}", f"/workspace/{(self.plan.checkout or {}).get('path', '')}"
-        )
+        """Make a path in the runner's workspace relative to the checkout, which may be a subfolder of it."""
+        if path.startswith("${GITHUB_WORKSPACE}"):
+            path = path.removeprefix("${GITHUB_WORKSPACE}").lstrip("/")
+        return _relative(path, (self.plan.checkout or {}).get("path", ""))
 
     def _from_target(self, path: str) -> str:
-        folder = self._from_repository_root(path)
-        if folder.startswith(("/", "$")):
-            return folder
-        return posixpath.relpath(f"/repository/{folder}", f"/repository/{self._repository.prefix}")
+        return _relative(self._from_repository_root(path), self._repository.prefix)
+
+
+def _relative(path: str, start: str) -> str:
+    """Return the path as seen from `start`, unless it is absolute or starts with a variable."""
+    return path if path.startswith(("/", "$")) else posixpath.relpath(f"/top/{path}", f"/top/{start}")
 
 
 def _title(step: Step) -> str:
     """Return the step's name or, like GitHub, its action or the first line of its script."""
     first_line = to_text(step.run).strip().partition("\n")[0]
-    title = " ".join(without_expressions(to_text(step.name) or first_line).split()) or actions.action_name(
-        step.uses
-    )
+    words = without_expressions(to_text(step.name) or first_line).split()
+    title = " ".join(words) or actions.action_name(step.uses)
     return title if len(title) <= _MAX_TITLE_CHARACTERS else f"{title[: _MAX_TITLE_CHARACTERS - 1]}…"
+
+
+def _unknown_outputs(step: Step) -> Unknown:
+    return Unknown(f"steps.{step.id}.outputs")
 
 
 def _needs(value: Unknown) -> str:
     return f"it needs the secret {value.name}" if value.is_secret else f"it needs {value.name} from GitHub"
-
-
-def _mentions(script: str, word: str) -> bool:
-    return bool(re.search(rf"(?<![\w-]){re.escape(word)}(?![\w-])", script))
