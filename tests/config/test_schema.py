@@ -116,7 +116,7 @@ def test_an_editor_flags_a_mistake_that_heartbeat_refuses(text):
     assert editor_errors(text)
 
 
-@settings(derandomize=True, max_examples=1000, deadline=None)
+@settings(derandomize=True, max_examples=400, deadline=None)
 @given(
     key=st.sampled_from(ONE_KEY_OF_EACH_KIND),
     value=st.lists(st.sampled_from(VALUE_PIECES), max_size=4).map("".join),

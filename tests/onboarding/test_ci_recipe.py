@@ -22,6 +22,11 @@ def project_with(tmp_path, files=GREEN, **jobs):
     return Project(tmp_path / "project", {**files, CI: workflow(**jobs)})
 
 
+def init_oracle(project):
+    """Run `init` with a config to keep. That saves it from trying the watchers and the closed network."""
+    return project.configure().run("init")
+
+
 def named(name, script, **settings):
     return {"name": name, "run": script, **settings}
 
@@ -65,7 +70,7 @@ def test_a_step_that_cannot_run_here_is_a_comment_with_the_reason_and_costs_only
 
 def test_tests_that_delete_tracked_files_run_in_a_copy(tmp_path):
     project = project_with(tmp_path, {**GREEN, "big.txt": ""}, test=job(f"rm big.txt\n{UNITTEST}"))
-    done = project.run("init")
+    done = init_oracle(project)
     assert (done.json["oracle"], done.json["tests"], left_out(done)) == ("pass", 1, {})
     assert subprocess.run(["./oracle.sh"], cwd=project.path, env=project.environment()).returncode == 0
     assert (project.path / "big.txt").exists()
@@ -74,23 +79,23 @@ def test_tests_that_delete_tracked_files_run_in_a_copy(tmp_path):
 def test_tox_skips_the_environments_of_pythons_that_are_missing(tmp_path):
     own = "py{}{}".format(*sys.version_info)
     settings = f"[tox]\nenvlist = py33, {own}\nskipsdist = true\n[testenv]\ncommands = python -m unittest\n"
+    settings += (
+        "list_dependencies_command = python --version\n"  # Installing pip would take most of the time.
+    )
     tools = python_packages("tox==3.28.0")
-    project = project_with(tmp_path, {**GREEN, "tox.ini": settings}, test=job(f"{tools}/tox"))
+    project = project_with(
+        tmp_path, {**GREEN, "tox.ini": settings}, test=job(f"{tools}/tox", env={"VIRTUALENV_NO_SEED": "1"})
+    )
     done = project.configure(expose=[str(tools.parent)]).run("init")
     assert (done.json["oracle"], done.json["tests"], left_out(done)) == ("pass", 1, {})
 
 
 def test_running_the_oracle_by_hand_leaves_the_users_git_settings_alone(tmp_path):
     project = project_with(tmp_path, test=job(f"{UNITTEST}\ngit config --global user.name Robot"))
-    project.run("init")
+    init_oracle(project)
     variables = project.environment({"GIT_CONFIG_GLOBAL": str(tmp_path / "settings")})
     assert subprocess.run(["./oracle.sh"], cwd=project.path, env=variables).returncode == 0
     assert not (tmp_path / "settings").exists()
-
-
-def test_a_check_that_is_simply_red_stays(tmp_path):
-    done = project_with(tmp_path, test=job(UNITTEST), lint=job('grep -q \'"""\' calc.py')).run("init")
-    assert done.json["checks"] == {"lint-grep": "below_threshold", "test-unittest": "pass"}
 
 
 def test_what_a_step_exports_reaches_the_later_ones_in_any_checkout(tmp_path):
@@ -124,10 +129,11 @@ def test_tests_that_pass_in_the_trial_and_then_fail_stay_in_the_oracle(tmp_path,
     assert (done.json["oracle"], left_out(done)) == ("below_threshold", {})
 
 
-def test_tests_are_detected_if_ci_shows_none(tmp_path):
+def test_tests_are_detected_if_ci_shows_none_and_a_check_that_is_simply_red_stays(tmp_path):
     outside = {"uses": "org/shared/.github/workflows/test.yml@v1"}
-    done = project_with(tmp_path, test=outside, lint=job("python3 -m py_compile calc.py")).run("init")
-    assert done.json["checks"] == {"lint-python3": "pass", "unittest": "pass"}
+    jobs = {"lint": job("python3 -m py_compile calc.py"), "docs": job('grep -q \'"""\' calc.py')}
+    done = project_with(tmp_path, test=outside, **jobs).run("init")
+    assert done.json["checks"] == {"lint-python3": "pass", "docs-grep": "below_threshold", "unittest": "pass"}
 
 
 def test_a_kept_config_is_told_what_the_new_oracle_needs(tmp_path):
@@ -138,7 +144,7 @@ def test_a_kept_config_is_told_what_the_new_oracle_needs(tmp_path):
 
 def test_doctor_lists_the_steps_and_notices_when_the_workflows_change(tmp_path):
     project = project_with(tmp_path, test=job(UNITTEST))
-    project.run("init")
+    init_oracle(project)
     project.write({CI: workflow(test=job(UNITTEST, "./lint"))}).commit()
     shown = " ".join(project.call("doctor").stdout.split())
     assert "covers 1 of the 2 steps" in shown
@@ -165,7 +171,7 @@ def test_the_workflow_has_the_toolchains_packages_and_services_of_ci(tmp_path):
     )
     test["steps"][0]["with"] = {"submodules": True, "fetch-depth": 0, "token": "${{ secrets.KEY }}"}
     project = project_with(tmp_path, test=test)
-    project.run("init")
+    init_oracle(project)
     project.run("init", "--workflow")
     path = project.path / ".github/workflows/heartbeat.yml"
     beat = yaml.safe_load(path.read_text())["jobs"]["beat"]

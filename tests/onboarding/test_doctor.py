@@ -42,11 +42,12 @@ def test_no_token_no_key_no_sandbox_and_a_red_oracle_are_warnings(red):
         {"token", "key", "agent", "sandbox", "oracle"},
     )
     assert all(checks(done)[name]["mend"] for name in names_with_status(done, "warning"))
+    assert "Adding::test_add`" in checks(done)["oracle"]["detail"]
 
 
-def test_a_permission_that_the_token_lacks_is_named(green, hub):
+def test_a_permission_that_the_token_lacks_is_named(uncommitted, hub):
     hub.fail("/issues", 403)
-    done = green.run("doctor", env=hub.environment())
+    done = uncommitted.run("doctor", env=hub.environment())
     assert (done.code, checks(done)["token"]["status"]) == (0, "warning")
     assert "issues: read" in checks(done)["token"]["mend"]
 
@@ -105,8 +106,8 @@ def test_a_working_copy_that_differs_is_a_warning(green, script, expected_text):
         ({"kind": "none"}, "ok", "only listed"),
     ],
 )
-def test_the_agent_is_checked_without_starting_it(green, agent, status, expected_text):
-    check = checks(green.configure(agent=agent).run("doctor", env=KEY))["agent"]
+def test_the_agent_is_checked_without_starting_it(uncommitted, agent, status, expected_text):
+    check = checks(uncommitted.configure(agent=agent).run("doctor", env=KEY))["agent"]
     assert check["status"] == status
     assert expected_text in check["detail"]
 
@@ -124,9 +125,8 @@ def test_another_version_on_the_path_is_a_warning_unless_the_pin_is_preferred(
     assert (check["status"], "9.0.0" in check["detail"]) == (status, not prefer_pinned)
 
 
-def test_without_a_commit_neither_oracle_nor_watchers_are_run(tmp_path):
-    project = Project(tmp_path / "project").write(CALCULATOR)
-    done = project.configure(watchers={"lint": {"pack": "ruff"}}).run("doctor")
+def test_without_a_commit_neither_oracle_nor_watchers_are_run(uncommitted):
+    done = uncommitted.configure(watchers={"lint": {"pack": "ruff"}}).run("doctor")
     assert done.code == 0
     assert "git" in names_with_status(done, "warning")
     assert {checks(done)[name]["mend"] for name in ("oracle", "watchers")} == {"See the git check."}
@@ -153,7 +153,3 @@ def test_an_oracle_that_runs_no_test_is_a_failure(green, command):
     green.write({"oracle.sh": f"#!/bin/sh\n# Runs the tests.\n{command}\n"}).commit()
     done = green.run("doctor")
     assert (done.code, done.json["reason"]) == (2, "oracle_runs_no_test")
-
-
-def test_the_failing_tests_are_named(red):
-    assert "Adding::test_add`" in checks(red.run("doctor"))["oracle"]["detail"]

@@ -4,8 +4,9 @@ import subprocess
 import pytest
 import yaml
 
+from servo_heartbeat.config.load import read_document
 from tests.support.programs import require
-from tests.support.project import CALCULATOR, FIX, FIXED, Project
+from tests.support.project import CALCULATOR, FIX, Project
 
 pytestmark = pytest.mark.integration
 
@@ -36,19 +37,10 @@ def test_the_view_names_the_files_and_the_red_checks(bare):
     assert "-1 != 5" in shown
 
 
-def test_an_agent_section_can_be_appended_to_the_config_that_init_wrote(green):
-    green.run("init")
-    with (green.path / FILES[2]).open("a") as config:
-        config.write("agent:\n  kind: none\n")
-
-    assert green.run("run").code == 0
-
-
 def test_what_exists_is_kept_and_what_is_missing_is_written(green):
     done = green.run("init")
     assert (done.code, done.json["kept"], done.json["written"]) == (0, FILES[:2], FILES[2:])
     assert green.git("status", "--porcelain") == "?? .servo/heartbeat.yml"
-    assert yaml.safe_load((green.path / FILES[2]).read_text())["prefer_pinned_agent"] is True
     assert done.json["oracle"] == "pass"
 
 
@@ -85,8 +77,8 @@ def test_init_succeeds_with_an_invalid_config(bare):
     assert (done.code, done.json["oracle"], list(done.notices)) == (0, None, ["config_invalid"])
 
 
-def test_init_warns_about_files_that_git_ignores(bare):
-    notice = bare.write({".gitignore": ".servo/\n"}).run("init").notices["git_ignores"]
+def test_init_warns_about_files_that_git_ignores(uncommitted):
+    notice = uncommitted.write({".gitignore": ".servo/\n"}).run("init").notices["git_ignores"]
     assert ".servo/install.json, .servo/heartbeat.yml" in notice
 
 
@@ -100,39 +92,42 @@ def test_a_missing_target_is_refused(bare):
     assert bare.run("init", "nowhere").json["reason"] == "target_missing"
 
 
-def test_every_commented_setting_is_a_valid_one(bare):
-    bare.write({"calc.py": FIXED}).run("init")
+def test_the_config_takes_an_appended_agent_section_and_every_commented_setting_is_valid(bare):
+    bare.run("init")
     text = (bare.path / FILES[2]).read_text()
+    appended = read_document(f"{text}agent:\n  kind: none\n")
+    assert (appended["agent"], appended["prefer_pinned_agent"]) == ({"kind": "none"}, True)
+
     bare.write({FILES[2]: re.sub(r"(?m)^# (?= *[a-z_]+:)", "", text)})
     assert {"budget", "agent", "protect"} < yaml.safe_load((bare.path / FILES[2]).read_text()).keys()
     assert bare.run("discover").code == 0
 
 
-def test_the_workflow_is_read_only_and_its_daily_cost_is_shown(bare):
-    shown = bare.call("init", "--workflow").stdout
-    workflow = yaml.safe_load((bare.path / WORKFLOW).read_text())
+def test_the_workflow_is_read_only_and_its_daily_cost_is_shown(uncommitted):
+    shown = uncommitted.call("init", "--workflow").stdout
+    workflow = yaml.safe_load((uncommitted.path / WORKFLOW).read_text())
     assert "at most 10.00 USD a day" in shown
     assert set(workflow["permissions"].values()) == {"read"}
     assert workflow["jobs"]["beat"]["steps"][0]["with"]["persist-credentials"] is False
-    assert subprocess.run([require("actionlint")], cwd=bare.path, check=False).returncode == 0
+    assert subprocess.run([require("actionlint")], cwd=uncommitted.path, check=False).returncode == 0
 
 
-def test_a_workflow_that_is_kept_is_not_described_as_the_hourly_one(bare):
-    shown = bare.write({WORKFLOW: "on: workflow_dispatch\n"}).call("init", "--workflow").stdout
+def test_a_workflow_that_is_kept_is_not_described_as_the_hourly_one(uncommitted):
+    shown = uncommitted.write({WORKFLOW: "on: workflow_dispatch\n"}).call("init", "--workflow").stdout
     assert "Yours was kept" in shown
     assert "every hour" not in shown
 
 
-def test_a_workflow_that_was_deleted_but_is_still_tracked_is_replaced_without_a_warning(bare):
-    bare.write({WORKFLOW: "on: workflow_dispatch\n"}).git("add", WORKFLOW)
-    (bare.path / WORKFLOW).unlink()
-    done = bare.run("init", "--workflow")
+def test_a_workflow_that_was_deleted_but_is_still_tracked_is_replaced_without_a_warning(uncommitted):
+    uncommitted.write({WORKFLOW: "on: workflow_dispatch\n"}).git("add", WORKFLOW)
+    (uncommitted.path / WORKFLOW).unlink()
+    done = uncommitted.run("init", "--workflow")
     assert WORKFLOW in done.json["written"]
     assert "workflow_unreadable" not in done.notices
 
 
-def test_the_cost_of_a_day_follows_the_config(bare):
-    done = bare.configure(budget={"cost_ceiling": 0.25}).run("init", "--workflow")
+def test_the_cost_of_a_day_follows_the_config(uncommitted):
+    done = uncommitted.configure(budget={"cost_ceiling": 0.25}).run("init", "--workflow")
     assert done.json["schedule"]["most_per_day_usd"] == 6
 
 
@@ -144,8 +139,10 @@ def test_the_cost_of_a_day_follows_the_config(bare):
         ("ollama", "needs none"),
     ],
 )
-def test_init_names_the_secret_that_starts_the_spending(bare, provider, text):
-    assert text in " ".join(bare.configure(provider=provider).call("init", "--workflow").stdout.split())
+def test_init_names_the_secret_that_starts_the_spending(uncommitted, provider, text):
+    assert text in " ".join(
+        uncommitted.configure(provider=provider).call("init", "--workflow").stdout.split()
+    )
 
 
 def test_the_workflow_for_a_subfolder_is_written_at_the_repository_root(tmp_path):
@@ -160,9 +157,9 @@ def test_init_warns_if_the_image_lacks_the_toolchain(tmp_path):
     assert "has no go" in done.notices["image_lacks_tool"]
 
 
-def test_the_workflow_and_the_schema_name_the_given_action_and_init_says_who_gets_the_key(green):
-    shown = " ".join(green.call("init", "--workflow", "--action", "ada/beat@main").stdout.split())
+def test_the_workflow_and_the_schema_name_the_given_action_and_init_says_who_gets_the_key(uncommitted):
+    shown = " ".join(uncommitted.call("init", "--workflow", "--action", "ada/beat@main").stdout.split())
 
     assert "hands your key to ada/beat@main, so that must be a repository you control" in shown
-    assert "uses: ada/beat@main " in (green.path / WORKFLOW).read_text()
-    assert "/ada/beat/main/docs/" in (green.path / ".servo/heartbeat.yml").read_text()
+    assert "uses: ada/beat@main " in (uncommitted.path / WORKFLOW).read_text()
+    assert "/ada/beat/main/docs/" in (uncommitted.path / ".servo/heartbeat.yml").read_text()

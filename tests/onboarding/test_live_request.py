@@ -119,9 +119,9 @@ def test_the_daily_ceiling_holds(tmp_path):
 
 @pytest.mark.integration
 @pytest.mark.parametrize(("agent", "cause"), [(COMMAND, "model is not known"), ({"kind": "none"}, "`none`")])
-def test_doctor_sends_nothing_unless_the_agent_has_a_model(green, agent, cause):
+def test_doctor_sends_nothing_unless_the_agent_has_a_model(uncommitted, agent, cause):
     with ProviderStandIn() as provider:
-        done = green.configure(agent=agent).run("doctor", "--live", env=provider.environment())
+        done = uncommitted.configure(agent=agent).run("doctor", "--live", env=provider.environment())
 
     check = done.json["checks"][-1]
     assert (done.code, check["status"], provider.requests) == (0, "warning", [])
@@ -129,15 +129,16 @@ def test_doctor_sends_nothing_unless_the_agent_has_a_model(green, agent, cause):
 
 
 @pytest.mark.integration
-def test_doctor_sends_the_request_only_with_live_and_a_valid_config_and_a_beat_counts_it(green):
+def test_doctor_sends_the_request_only_with_live_and_a_valid_config_and_a_beat_counts_it(uncommitted):
     with ProviderStandIn() as provider:
-        green.run("doctor", env=provider.environment())
-        green.configure(provider="bedrok").run("doctor", "--live", env=provider.environment())
+        uncommitted.run("doctor", env=provider.environment())
+        uncommitted.configure(provider="bedrok").run("doctor", "--live", env=provider.environment())
         assert provider.requests == []
 
-        done = green.configure().run("doctor", "--live", env=provider.environment())
+        done = uncommitted.configure().run("doctor", "--live", env=provider.environment())
 
     check = done.json["checks"][-1]
     assert (done.code, check["name"], check["status"]) == (0, "live", "ok")
     assert "served claude-sonnet-5-5" in check["detail"]
-    assert 0 < provider.bill == green.run("run").json["daily_spent_usd"]
+    uncommitted.commit()
+    assert 0 < provider.bill == uncommitted.run("run", "--dry-run").json["daily_spent_usd"]

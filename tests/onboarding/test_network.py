@@ -72,28 +72,28 @@ def test_the_network_stays_open_if_the_oracle_needs_what_cannot_be_named(green):
     assert done.json["network"]["why_open"] == "the oracle did worse with it closed"
 
 
-def test_the_network_stays_open_without_bubblewrap(green, tmp_path):
+def test_the_network_stays_open_without_bubblewrap(uncommitted, tmp_path):
     (tmp_path / "bwrap").symlink_to(require("false"))
-    green.run("init", env={"PATH": f"{tmp_path}:{PATH}"})
+    uncommitted.run("init", env={"PATH": f"{tmp_path}:{PATH}"})
 
-    assert network_of(green) is None
-
-
-def test_a_workflow_for_a_closed_network_uses_the_composite_action(green):
-    green.run("init")
-    green.run("init", "--workflow")
-
-    assert network_of(green) == {"allow": []}
-    assert "uses: servo/heartbeat/composite@" in (green.path / WORKFLOW).read_text()
+    assert network_of(uncommitted) is None
 
 
-def test_the_network_stays_open_for_the_docker_action_and_doctor_warns_if_it_is_closed_later(green):
-    green.run("init", "--workflow")
-    assert network_of(green) is None
+def test_a_workflow_for_a_closed_network_uses_the_composite_action(uncommitted):
+    uncommitted.run("init")
+    uncommitted.run("init", "--workflow")
 
-    (green.path / ".servo/heartbeat.yml").unlink()
-    assert "Docker action" in green.run("init").json["network"]["why_open"]
+    assert network_of(uncommitted) == {"allow": []}
+    assert "uses: servo/heartbeat/composite@" in (uncommitted.path / WORKFLOW).read_text()
 
-    check = sandbox_check(green.configure(network={"allow": ["pypi"]}))
+
+def test_the_network_stays_open_for_the_docker_action_and_doctor_warns_if_it_is_closed_later(uncommitted):
+    uncommitted.run("init", "--workflow")
+    assert network_of(uncommitted) is None
+
+    (uncommitted.path / ".servo/heartbeat.yml").unlink()
+    assert "Docker action" in uncommitted.run("init").json["network"]["why_open"]
+
+    check = sandbox_check(uncommitted.configure(network={"allow": ["pypi"]}))
     assert check["status"] == "warning"
     assert "closed, except for the meter, pypi. A workflow uses the Docker action" in check["detail"]
