@@ -30,11 +30,11 @@ def test_init_reports_red_checks_and_a_beat_works_before_its_files_are_committed
     assert bare.configure(agent={"command": FIX}).run("run").attempt["status"] == "passed"
 
 
-def test_the_view_names_the_files_and_the_red_checks(bare):
+def test_the_view_names_the_files_and_the_red_checks_and_says_what_to_do(bare):
     shown = bare.call("init").stdout
     assert re.search(r"Wrote +oracle.sh", shown)
     assert re.search(r"red +unittest", shown)
-    assert "-1 != 5" in shown
+    assert shown.index("-1 != 5") < shown.index("If it fails for you too, the project is red.")
 
 
 def test_what_exists_is_kept_and_what_is_missing_is_written(green):

@@ -29,10 +29,7 @@ _MAX_OUTPUT_CHARACTERS = 3000
 _CHECK_STYLES = {CheckStatus.OK: "green", CheckStatus.WARNING: "yellow", CheckStatus.FAILED: "red"}
 _ORACLE_LINES = {
     OracleStatus.GREEN: Line("The oracle is green today.", "bold green"),
-    OracleStatus.RED: Line(
-        f"The oracle is red today. {WHEN_RED} If a check does not need to pass, remove it from oracle.sh.",
-        "bold yellow",
-    ),
+    OracleStatus.RED: Line("The oracle is red today.", "bold yellow"),
     OracleStatus.BROKEN: Line(
         "The oracle cannot run yet. Fix oracle.sh, or `setup` in .servo/heartbeat.yml.", "bold red"
     ),
@@ -142,6 +139,10 @@ def _oracle_lines(result: InitResult) -> Iterator[Line]:
     if result.oracle is not OracleStatus.GREEN:
         yield Line()
         yield _program_output(result.output, indent=2)
+    if result.oracle is OracleStatus.RED:
+        yield Line()
+        for index, advice in enumerate(WHEN_RED):
+            yield Line(advice, label=_label("" if index else "To do"))
 
 
 def _schedule_lines(schedule: Schedule) -> Iterator[Line]:

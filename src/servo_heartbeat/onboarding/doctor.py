@@ -57,8 +57,11 @@ from servo_heartbeat.workspace.setup_script import SetupFailed
 log = logging.getLogger(__name__)
 
 WHEN_RED = (
-    "A beat excuses a failure that CI does not have, and first tries to fix any other. "
-    "If it passes for you, something is missing from `setup`."
+    f"Run the failing command of {ORACLE} yourself, as you usually would.",
+    "If it fails for you too, the project is red. Fix it, or let a beat try. A beat works on that first, "
+    "unless your CI on GitHub passes: then it excuses the failure.",
+    f"If it passes for you, add what is missing to `setup` in {CONFIG_PATH}.",
+    f"If the project does not use that check, remove its lines from {ORACLE}.",
 )
 
 _NO_TESTS = re.compile(
@@ -427,7 +430,7 @@ def _describe_verdict(verdict: Verdict) -> CheckResult:
         "tests": list(verdict.failing_tests),
     }
     details = [f" Failing {kind}: {format_names(names)}." for kind, names in failing.items() if names]
-    return CheckResult(f"The oracle is red, and reports {tests}.{''.join(details)}", WHEN_RED)
+    return CheckResult(f"The oracle is red, and reports {tests}.{''.join(details)}", " ".join(WHEN_RED))
 
 
 def _try_setup_again(workspaces: WorkspaceFactory) -> Iterator[CheckResult]:
