@@ -99,7 +99,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     covers: tuple[str, ...] = ()
     # If several findings were attempted together: the id under which the attempt's files are saved.
     lead: str | None = None
-    checked_at: str | None = None  # when its proven patch last had a turn to be verified again
+    checked_at: str | None = None  # when its proven patch was last due to be verified again
     start_commit: str | None = None  # that of the evidence, when the patch was last verified
 
 
@@ -177,9 +177,9 @@ class Diagnosis(Struct, frozen=True, omit_defaults=True):
     @property
     def rate(self) -> str | None:
         """How often a flaky test failed, in words."""
-        return (
-            f"{self.failed_runs} of {self.total_runs} runs on one commit failed" if self.total_runs else None
-        )
+        if not self.total_runs:
+            return None
+        return f"{self.failed_runs} of {self.total_runs} runs on one commit failed"
 
 
 # Names one request on a pull request, such as `review-12`. Markers hold it, so it can be no other text.

@@ -2,8 +2,8 @@ from math import ceil, log2
 
 import pytest
 
-from servo_heartbeat.diagnosis.bisect import bisect
-from servo_heartbeat.diagnosis.runs import Result, State
+from servo_heartbeat.diagnosis.experiments import bisect
+from servo_heartbeat.diagnosis.runs import RunResult, RunState
 from servo_heartbeat.system.git import Git
 from tests.support.project import Project
 
@@ -21,9 +21,9 @@ def search(history, culprit, skipped=()):
 
     def test(commit):
         position = commits.index(commit)
-        return Result(
-            State.UNCLEAR if position in skipped else State.FAILS if position >= culprit else State.PASSES
-        )
+        if position in skipped:
+            return RunResult(RunState.UNCLEAR)
+        return RunResult(RunState.FAILS if position >= culprit else RunState.PASSES)
 
     found = bisect(git, commits[0], commits[-1], test)
     return sorted(map(commits.index, found.suspects)), found.runs

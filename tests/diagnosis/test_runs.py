@@ -1,6 +1,6 @@
 import pytest
 
-from servo_heartbeat.diagnosis.runs import Failure
+from servo_heartbeat.diagnosis.runs import KnownFailure
 from servo_heartbeat.proof.oracle import Verdict
 from servo_heartbeat.proof.reports import CaseResult
 from servo_heartbeat.report import OracleStatus
@@ -24,10 +24,11 @@ GREEN, RED, BROKEN = OracleStatus.GREEN, OracleStatus.RED, OracleStatus.BROKEN
 def test_a_run_counts_only_if_it_shows_what_the_failing_test_does(status, tests, output, state):
     verdict = Verdict(status, output, tests={name: CaseResult(result) for name, result in tests.items()})
 
-    assert Failure(frozenset({"a::x"}), errors=frozenset({"KeyError"})).judge(verdict).state == state
+    assert KnownFailure(frozenset({"a::x"}), errors=frozenset({"KeyError"})).judge(verdict).state == state
 
 
 def test_a_module_that_did_not_load_passes_once_its_tests_do():
     assert (
-        Failure(frozenset({"a"})).judge(Verdict(GREEN, tests={"a::x": CaseResult.PASSED})).state == "passes"
+        KnownFailure(frozenset({"a"})).judge(Verdict(GREEN, tests={"a::x": CaseResult.PASSED})).state
+        == "passes"
     )

@@ -11,8 +11,8 @@ from servo_heartbeat.proof.reports import CaseResult
 from servo_heartbeat.report import OracleStatus
 from servo_heartbeat.sources.ci_evidence import (
     CheckingWorkflow,
-    CiFailure,
-    Role,
+    JobFailure,
+    WorkflowRole,
     failing_in_ci,
     has_run_its_tests,
     passed_commits,
@@ -23,7 +23,7 @@ CONCLUSIONS = {"+": "success", "-": "failure", "?": None, "~": "skipped"}
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
-def workflow(results, role=Role.TESTS, *, event="push", has_path_filter=False):
+def workflow(results, role=WorkflowRole.TESTS, *, event="push", has_path_filter=False):
     """In `+1 -2 ?3 ~4`, commit 1 passed, 2 failed, 3 is running and 4 was skipped."""
     runs = [
         Run(int(commit), 1, event, START + timedelta(int(commit)), "", commit, conclusion=CONCLUSIONS[sign])
@@ -35,10 +35,10 @@ def workflow(results, role=Role.TESTS, *, event="push", has_path_filter=False):
 @pytest.mark.parametrize(
     ("name", "text", "role"),
     [
-        ("CI", "", Role.TESTS),
-        ("Nightly", "run: uv run pytest", Role.TESTS),
-        ("Test and deploy", "run: ./all", Role.TESTS),
-        ("Checks", "runs-on: ubuntu-latest\nrun: ruff check", Role.LINT),
+        ("CI", "", WorkflowRole.TESTS),
+        ("Nightly", "run: uv run pytest", WorkflowRole.TESTS),
+        ("Test and deploy", "run: ./all", WorkflowRole.TESTS),
+        ("Checks", "runs-on: ubuntu-latest\nrun: ruff check", WorkflowRole.LINT),
         ("CodeQL", "run: make test", None),
         ("Triage", "runs-on: ubuntu-latest # no tests\nuses: actions/labeler@v5", None),
     ],
@@ -52,14 +52,14 @@ def test_a_workflow_is_known_by_its_name_and_its_steps(name, text, role):
     [
         ([workflow("+1 +2 +3")], "231"),
         ([workflow("+1 -2")], "1"),
-        ([workflow("+1 ?2"), workflow("+1 +2", Role.LINT)], "1"),
-        ([workflow("+1 +2"), workflow("+1 -2", Role.LINT)], "1"),
+        ([workflow("+1 ?2"), workflow("+1 +2", WorkflowRole.LINT)], "1"),
+        ([workflow("+1 +2"), workflow("+1 -2", WorkflowRole.LINT)], "1"),
         ([workflow("+1 +2"), workflow("+1 ~2")], "1"),
         ([workflow("+1 +2"), workflow("+1")], "1"),
         ([workflow("+1 +2"), workflow("+1", has_path_filter=True)], "21"),
         ([workflow("+1 +2"), workflow("-1", has_path_filter=True)], ""),
         ([workflow("+2"), workflow("-2", event="schedule")], "2"),
-        ([workflow("+2", Role.LINT)], ""),
+        ([workflow("+2", WorkflowRole.LINT)], ""),
     ],
 )
 def test_a_commit_has_passed_if_its_tests_did_and_no_check_is_red_pending_or_missing(workflows, commits):
@@ -103,7 +103,7 @@ def test_ci_names_tests_by_its_log_and_checks_by_their_step_or_messages(step, lo
     checks = {"ruff": CheckVerdict(passed=False, messages={"a.py:#:#: F401 os is unused": 1})}
     verdict = Verdict(OracleStatus.RED, tests=tests, checks=checks)
 
-    assert failing_in_ci(verdict, [CiFailure([f"job / {step}"], log)]) == named
+    assert failing_in_ci(verdict, [JobFailure([f"job / {step}"], log)]) == named
 
 
 @pytest.mark.parametrize(
@@ -112,4 +112,4 @@ def test_ci_names_tests_by_its_log_and_checks_by_their_step_or_messages(step, lo
 def test_a_check_that_is_named_after_a_job_and_a_step_matches_that_step(step, named):
     verdict = Verdict(OracleStatus.RED, checks={"lint-run-tox": CheckVerdict(passed=False)})
 
-    assert failing_in_ci(verdict, [CiFailure([step], "")]) == named
+    assert failing_in_ci(verdict, [JobFailure([step], "")]) == named

@@ -1,7 +1,7 @@
 import pytest
 
 from servo_heartbeat.github.client import GitHub
-from servo_heartbeat.sources.ci_flakes import passed_since, read_reruns
+from servo_heartbeat.sources.ci_diagnosis import passed_since, read_reruns
 from tests.support.ci_reader import CiReader
 
 FAILED = "FAILED test_a.py::test_b - KeyError: 'rates'"

@@ -36,7 +36,7 @@ def test_a_red_push_behind_a_page_of_manual_runs_takes_one_request_and_a_bot_tak
         (tmp_path / run.workflow.path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / run.workflow.path).write_text(text)
 
-    result, _ = read_ci(GitHub(hub.access()), {}, WorkflowFiles(tmp_path))
+    result, _ = read_ci(GitHub(hub.access()), {}, WorkflowFiles(tmp_path), {})
 
     assert [(seen.evidence.run_id, seen.actionable) for seen in result.observations] == [(red.id, True)]
     assert sum("/workflows/" in request.path for request in hub.requests) == 1

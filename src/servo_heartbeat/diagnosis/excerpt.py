@@ -137,14 +137,12 @@ class _ScoredLog:
         steps = failing_steps(lines, log.periods)
         for step in steps:
             self._score_step(step)
-        reports = [index for index, kind in self._kinds.items() if kind >= _Kind.FAILURE]
-        if all(self._texts[index].startswith(RUNNER_ERROR) for index in reports):
+        reports = [self._texts[index] for index, kind in self._kinds.items() if kind >= _Kind.FAILURE]
+        self.failures = frozenset[str]()  # Two logs that have the same ones fail in the same way.
+        if all(report.startswith(RUNNER_ERROR) for report in reports):
             self._add_earlier_failures(range(steps[0].start))
-        self.failures = frozenset(
-            [*(_shape(self._texts[index]) for index in reports), *map(_shape, log.annotations)]
-            if any(not self._texts[index].startswith(RUNNER_ERROR) for index in reports)
-            else ()
-        )
+        else:
+            self.failures = frozenset(map(_shape, [*reports, *log.annotations]))
         for index, text in enumerate(self._texts[: steps[0].start]):
             if text.startswith(_JOB_NAME):
                 self._scores[index] = _Kind.FAILURE
@@ -285,7 +283,8 @@ def _output_of_passing_tests(texts: Sequence[str]) -> list[int]:
         if event := _GO_EVENT.match(text):
             test = event[1] or ""
             lines = output.pop(event[3], []) if event[3] else []
-            passed += lines if event[2] != "FAIL" else []
+            if event[2] != "FAIL":
+                passed += lines
         elif test and text.startswith(" "):
             output[test].append(index)
     return passed

@@ -1,11 +1,11 @@
 """Decides which experiments to make on a failure, in which order, and what their results show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from servo_heartbeat.diagnosis.bisect import bisect
 from servo_heartbeat.diagnosis.dependencies import Changes, Packages, narrow
 from servo_heartbeat.diagnosis.flakes import Tally, repeat
 from servo_heartbeat.diagnosis.history import CommitHistory, HistoryUnavailable, commits_between
@@ -16,12 +16,12 @@ from servo_heartbeat.diagnosis.reading import (
     with_tests,
     without_conclusions,
 )
-from servo_heartbeat.diagnosis.runs import Failure, OutOfTime, Result, Runs, State
+from servo_heartbeat.diagnosis.runs import KnownFailure, OutOfTime, RunResult, Runs, RunState
 from servo_heartbeat.diagnosis.stopgaps import revert_on_base
 from servo_heartbeat.findings import Cause, Diagnosis, digest
 from servo_heartbeat.proof.oracle import ORACLE
 from servo_heartbeat.render.words import first_few, plural
-from servo_heartbeat.system.git import Patch
+from servo_heartbeat.system.git import Git, Patch
 from servo_heartbeat.system.process import ToolError
 from servo_heartbeat.workspace.base import is_ancestor
 
@@ -32,6 +32,35 @@ _RUNS_TO_PROVOKE_A_FLAKE = 30
 _STEPS_BACK = (1, 2, 4, 8, 16, 32, 64)  # to look for a green commit, if none is known
 _MAX_SUSPECTS_REVERTED = 5
 _BASE_RUNS = 2  # that found it red
+_MAX_SKIPS = 16  # while bisecting
+
+
+class Bisection(Struct, frozen=True):
+    suspects: tuple[str, ...]  # the oldest commit that fails, and the skipped ones that may fail before it
+    failing: tuple[str, ...]  # the tests that fail on that commit; empty if it is `bad`, which is not run
+    runs: int  # without those on skipped commits
+
+
+def bisect(git: Git, good: str, bad: str, test: Callable[[str], RunResult]) -> Bisection:
+    """Find the first commit that fails. Git chooses each one to test, but the repository is not changed."""
+    excluded, runs = [f"^{good}"], 0
+    skipped: set[str] = set()
+    failing: tuple[str, ...] = ()
+    while True:
+        lines = git.text("rev-list", "--bisect-all", bad, *excluded).splitlines()
+        earlier = [sha for line in lines if (sha := line.split()[0]) != bad]  # the best to test first
+        commit = next((commit for commit in earlier if commit not in skipped), None)
+        if commit is None or len(skipped) >= _MAX_SKIPS:
+            return Bisection((bad, *earlier), failing, runs)
+        result = test(commit)
+        if result.state is RunState.UNCLEAR:
+            skipped.add(commit)
+            continue
+        runs += 1
+        if result.state is RunState.FAILS:
+            bad, failing = commit, result.failing
+        else:
+            excluded.append(f"^{commit}")
 
 
 class Experiments:
@@ -42,7 +71,7 @@ class Experiments:
         self._runs, self._history, self._base = runs, history, runs.base
         self._packages = Packages(runs, setup)
 
-    def explain(self, failure: Failure, *, is_reproduced: bool) -> Diagnosis:
+    def explain(self, failure: KnownFailure, *, is_reproduced: bool) -> Diagnosis:
         """Return the diagnosis after the experiments, or after those for which there was time."""
         first = self._diagnosis
         try:
@@ -59,7 +88,7 @@ class Experiments:
             self._note(f"The earlier commits cannot be tested. {error}")
         return self._diagnosis
 
-    def _explain_green_base(self, failure: Failure) -> None:
+    def _explain_green_base(self, failure: KnownFailure) -> None:
         """Explain a failure of CI that does not happen here. `failure` has its tests that run here."""
         known, tally = self._diagnosis, Tally()
         if failure.tests and not known.outage:
@@ -77,7 +106,7 @@ class Experiments:
             self._note("CI both passed and failed on this commit.")
             self._conclude(Cause.FLAKY)
 
-    def _explain_red_base(self, failure: Failure) -> None:
+    def _explain_red_base(self, failure: KnownFailure) -> None:
         self._update(outage=None, failed_runs=0, total_runs=0)
         self._diagnosis = with_suspicion(self._diagnosis)
         green = self._diagnosis.last_green
@@ -86,7 +115,7 @@ class Experiments:
         elif steady := self._steady_part(failure):
             self._compare_with_green(steady, green, was_searched=False)
 
-    def _explain_without_green(self, failure: Failure) -> None:
+    def _explain_without_green(self, failure: KnownFailure) -> None:
         """Search for a green commit. If there is none, try earlier versions on the base."""
         if green := self._search_green(failure):
             if steady := self._steady_part(failure):
@@ -101,28 +130,27 @@ class Experiments:
         if changes and (steady := self._steady_part(failure)):
             self._blame_release(steady, self._base.commit, changes)
 
-    def _compare_with_green(self, failure: Failure, green: str, *, was_searched: bool) -> None:
+    def _compare_with_green(self, failure: KnownFailure, green: str, *, was_searched: bool) -> None:
         try:
-            result = Result(State.FAILS) if green == self._base.commit else self._run_on(green, failure)
+            result = RunResult(RunState.FAILS) if green == self._base.commit else self._run_on(green, failure)
         except HistoryUnavailable as error:
             self._note(str(error))
-            result = Result(State.UNCLEAR)
+            result = RunResult(RunState.UNCLEAR)
         state, others = result.state, replace(failure, tests=failure.tests.difference(result.failing))
-        if result.failing and others.tests and self._run_on(green, others).state is State.PASSES:
-            self._note(
-                f"{plural(len(result.failing), 'other test fails', 'other tests fail')} on both commits."
-            )
+        if result.failing and others.tests and self._run_on(green, others).state is RunState.PASSES:
+            tests_fail = plural(len(result.failing), "other test fails", "other tests fail")
+            self._note(f"{tests_fail} on both commits.")
             self._find_culprit(others, green, was_searched=was_searched)
         elif state.is_good:
-            self._find_culprit(failure, green, was_searched=was_searched, is_new=state is State.ABSENT)
-        elif state is State.UNCLEAR:
+            self._find_culprit(failure, green, was_searched=was_searched, is_new=state is RunState.ABSENT)
+        elif state is RunState.UNCLEAR:
             self._note(f"The last green commit, {green[:7]}, cannot be judged today.")
             if not was_searched:
                 self._explain_without_green(failure)
         elif not self._try_earlier_versions(failure, green):
             self._retry_with_all_tests(failure, green)
 
-    def _steady_part(self, failure: Failure) -> Failure | None:
+    def _steady_part(self, failure: KnownFailure) -> KnownFailure | None:
         """Return what fails in every run. If nothing does, the diagnosis is complete."""
         checks = self._base.verdict.checks
         if failure.checks and not any(checks[name].runs_tests for name in failure.checks):
@@ -141,26 +169,24 @@ class Experiments:
             return replace(failure, tests=steady)
         elif tally.failed or runs_all:
             tally.by_test.update(dict.fromkeys(failure.tests, _BASE_RUNS))
-            self._conclude_flaky(
-                replace(tally, failed=tally.failed + _BASE_RUNS, total=tally.total + _BASE_RUNS)
-            )
+            tally.failed += _BASE_RUNS
+            tally.total += _BASE_RUNS
+            self._conclude_flaky(tally)
         else:
             self._note(f"The tests {'pass when they' if tally.total else 'cannot'} run alone.")
             self._explain_red_base(replace(failure, runs_all_tests=True))
         return None
 
-    def _search_green(self, failure: Failure) -> str | None:
+    def _search_green(self, failure: KnownFailure) -> str | None:
         """Return a recent commit that does not have the failure."""
         ancestors = self._history.ancestors(_STEPS_BACK[-1])
-        positions = dict.fromkeys(min(steps, len(ancestors)) - 1 for steps in _STEPS_BACK if ancestors)
-        for commit in (ancestors[position] for position in positions):
-            state = self._run_on(commit, failure).state
-            if state.is_good:
-                return commit
-        return None
+        if not ancestors:
+            return None
+        commits = dict.fromkeys(ancestors[min(steps, len(ancestors)) - 1] for steps in _STEPS_BACK)
+        return next((commit for commit in commits if self._run_on(commit, failure).state.is_good), None)
 
     def _find_culprit(
-        self, failure: Failure, green: str, *, was_searched: bool, is_new: bool = False
+        self, failure: KnownFailure, green: str, *, was_searched: bool, is_new: bool = False
     ) -> None:
         """Bisect from the green commit. `is_new` says that the failing tests do not exist there."""
         history, base = self._history, self._base.commit
@@ -175,11 +201,11 @@ class Experiments:
         self._update(last_green=green, commits=commits, commit_count=count, suspicion=Cause.COMMIT)
         self._note(f"It passes today on {green[:7]}.")
         tip = self._runs.tip  # An earlier beat began with this one.
-        is_usable = (
-            tip != green and is_ancestor(history.git, green, tip) and is_ancestor(history.git, tip, base)
-        )
-        found = bisect(history.git, green, tip if is_usable else base, partial(self._run_on, failure=failure))
-        self._update(bisect_runs=found.runs + 2)  # with the run on `green`, and the one that confirms
+        if tip == green or not (is_ancestor(history.git, green, tip) and is_ancestor(history.git, tip, base)):
+            tip = base
+        found = bisect(history.git, green, tip, partial(self._run_on, failure=failure))
+        runs = found.runs + 2  # with the run on `green`, and the one that confirms
+        self._update(bisect_runs=runs)
         later = failure.tests.difference(found.failing or failure.tests)
         if found.failing:
             failure = replace(failure, tests=frozenset(found.failing))
@@ -192,27 +218,29 @@ class Experiments:
             self._update(suspect=history.summary(found.suspects[0]) if len(found.suspects) == 1 else None)
         elif not (was_searched and self._may_be_a_release(failure, culprit)):
             self._name_tests(failure.tests)
-            self._note(f"Bisecting {plural(count, 'commit')} took {plural(found.runs + 2, 'run')}.")
+            self._note(f"Bisecting {plural(count, 'commit')} took {plural(runs, 'run')}.")
             if later:
                 self._note(f"{plural(len(later), 'other test')} did not yet fail on that commit.")
             if revert_on_base(culprit, self._base, history) is None:
                 self._note("Its revert conflicts with later commits, so there is no stop-gap.")
             self._conclude(Cause.COMMIT, culprit=culprit, culprit_subject=history.summary(culprit).subject)
 
-    def _confirm(self, suspects: Sequence[str], failure: Failure) -> str | None:
+    def _confirm(self, suspects: Sequence[str], failure: KnownFailure) -> str | None:
         """Return the suspect without which the base passes. This exposes a break that was already fixed."""
-        for commit in suspects if len(suspects) <= _MAX_SUSPECTS_REVERTED else ():
-            patch, state = revert_on_base(commit, self._base, self._history), State.UNCLEAR
+        if len(suspects) > _MAX_SUSPECTS_REVERTED:
+            return None
+        for commit in suspects:
+            patch, state = revert_on_base(commit, self._base, self._history), RunState.UNCLEAR
             if patch is not None:
                 what = f"without {commit[:12]}"
                 state = self._runs.run(failure, what, partial(self._without_oracle, patch)).state
-            if len(suspects) == 1 and state is State.UNCLEAR:  # Later commits build on it.
+            if len(suspects) == 1 and state is RunState.UNCLEAR:  # Later commits build on it.
                 state = self._run_on(self._history.parents(commit)[0], failure, " again").state
-            if state is State.PASSES or (state.is_good and len(suspects) == 1):
+            if state is RunState.PASSES or (state.is_good and len(suspects) == 1):
                 return commit
         return None
 
-    def _may_be_a_release(self, failure: Failure, culprit: str) -> bool:
+    def _may_be_a_release(self, failure: KnownFailure, culprit: str) -> bool:
         """Check a commit that may have been green in its day, and only began to use what broke later."""
         changes = self._packages.since(self._history.date(culprit))
         if changes and self._blame_release(failure, culprit, changes):
@@ -228,7 +256,7 @@ class Experiments:
         self._update(suspect=self._history.summary(culprit))
         return True
 
-    def _try_earlier_versions(self, failure: Failure, green: str) -> bool:
+    def _try_earlier_versions(self, failure: KnownFailure, green: str) -> bool:
         self._update(suspicion=Cause.DEPENDENCY if self._diagnosis.version_changes else None)
         self._note(f"The last green commit, {green[:7]}, fails today's checks too.")
         tried = []
@@ -250,7 +278,7 @@ class Experiments:
         if not dated:
             yield self._packages.one_release_back()
 
-    def _blame_release(self, failure: Failure, commit: str, changes: Changes) -> bool:
+    def _blame_release(self, failure: KnownFailure, commit: str, changes: Changes) -> bool:
         """Conclude that a release is the cause, if the commit passes with the earlier versions."""
 
         def passes_with(some: Changes, remark: str = "") -> bool:
@@ -271,14 +299,14 @@ class Experiments:
             self._update(package=needed[0].package, good_version=needed[0].good, bad_version=needed[0].bad)
         return True
 
-    def _retry_with_all_tests(self, failure: Failure, green: str) -> None:
+    def _retry_with_all_tests(self, failure: KnownFailure, green: str) -> None:
         """Start again if the tests failed on the green commit only because they need the others."""
-        whole = replace(failure, runs_all_tests=True)
-        if failure.selection and green != self._base.commit and self._run_on(green, whole).state.is_good:
+        among_all = replace(failure, runs_all_tests=True)
+        if failure.selection and green != self._base.commit and self._run_on(green, among_all).state.is_good:
             self._update(notes=("The tests fail when they run alone.",))
-            self._explain_red_base(whole)
+            self._explain_red_base(among_all)
 
-    def _run_on(self, commit: str, failure: Failure, remark: str = "") -> Result:
+    def _run_on(self, commit: str, failure: KnownFailure, remark: str = "") -> RunResult:
         return self._runs.run(failure, f"on {commit[:12]}{remark}", partial(self._patch_to, commit))
 
     def _patch_to(self, commit: str) -> Patch:

@@ -1,7 +1,7 @@
 """The commits before the base. What the clone lacks is fetched into a scratch repository."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
@@ -63,18 +63,12 @@ class CommitHistory(ExitStack):
         return self.git.text("log", "-1", "--format=%P", commit).split()
 
     def summary(self, commit: str) -> CommitSummary:
-        return CommitSummary(commit, self.git.text("log", "-1", "--format=%s", commit)[:_MAX_SUBJECT_LENGTH])
+        return summarize(commit, self.git.text("log", "-1", "--format=%s", commit))
 
     def diff(self, commit: str) -> str:
         """Return the commit's message, and its changes from its first parent."""
-        options = (
-            "--format=%H%n%B",
-            "--first-parent",
-            "--patch",
-            "--no-ext-diff",
-            "--no-textconv",
-            "--no-color",
-        )
+        plain = ("--no-ext-diff", "--no-textconv", "--no-color")
+        options = ("--format=%H%n%B", "--first-parent", "--patch", *plain)
         return decode(self.with_files(lambda git, _: git.run("log", "-1", *options, commit)))
 
     def date(self, commit: str) -> str:
@@ -113,6 +107,19 @@ class CommitHistory(ExitStack):
         self._fetch(git, commit, count + 1)
         return git
 
+    def deepen(self) -> bool:
+        """Fetch more of the base's history, and read that from now on. Return whether it was possible."""
+        if not self._depths:
+            return False
+        try:
+            self._fetched = self._fetched or self._new_repository(self)
+            self._fetch(self._fetched, self._base.commit, self._depths.pop(0))
+        except ToolError:
+            self._depths.clear()
+            return False
+        self.git, self._git_dir = self._fetched, self._fetched.folder / ".git"
+        return True
+
     def _changes(self, store: PatchStore, other: PatchStore) -> Patch:
         ours, theirs, prefix = store.entries, other.entries, self._base.prefix
         changed = dict(ours.items() ^ theirs.items())
@@ -130,25 +137,11 @@ class CommitHistory(ExitStack):
         if not is_ancestor(self.git, commit, self._base.commit):
             return False
         # A merged branch may be cut off although the main line is complete.
-        return not self.git.text("rev-list", "--max-parents=0", self._base.commit, f"^{commit}") or (
-            not self._is_shallow()
-        )
+        roots = self.git.text("rev-list", "--max-parents=0", self._base.commit, f"^{commit}")
+        return not (roots and self._is_shallow())
 
     def _is_shallow(self) -> bool:
         return self.git.text("rev-parse", "--is-shallow-repository") == "true"
-
-    def deepen(self) -> bool:
-        """Fetch more of the base's history, and read that from now on. Return whether it was possible."""
-        if not self._depths:
-            return False
-        try:
-            self._fetched = self._fetched or self._new_repository(self)
-            self._fetch(self._fetched, self._base.commit, self._depths.pop(0))
-        except ToolError:
-            self._depths.clear()
-            return False
-        self.git, self._git_dir = self._fetched, self._fetched.folder / ".git"
-        return True
 
     def _new_repository(self, cleanup: ExitStack) -> Git:
         folder = cleanup.enter_context(scratch_folder())
@@ -164,16 +157,18 @@ class CommitHistory(ExitStack):
 
 
 def commits_between(git: Git, older: str, newer: str, limit: int) -> tuple[tuple[CommitSummary, ...], int]:
-    """Return the newest commits after `older` up to `newer`, and their total. None if the clone lacks any."""
-    if not (git.folder.is_dir() and _are_ids((older, newer)) and is_ancestor(git, older, newer)):
+    """Return the newest commits after `older` up to `newer` and their total, if the clone has them all."""
+    are_ids = COMMIT_ID.fullmatch(older) and COMMIT_ID.fullmatch(newer)
+    if not (are_ids and git.folder.is_dir() and is_ancestor(git, older, newer)):
         return (), 0
     lines = git.text("log", "--format=%H %s", f"{older}..{newer}").split("\n")
     parts = [line.partition(" ") for line in lines if line]
-    return tuple(CommitSummary(sha, text[:_MAX_SUBJECT_LENGTH]) for sha, _, text in parts[:limit]), len(parts)
+    return tuple(summarize(sha, subject) for sha, _, subject in parts[:limit]), len(parts)
 
 
-def _are_ids(commits: Iterable[str]) -> bool:
-    return all(map(COMMIT_ID.fullmatch, commits))
+def summarize(sha: str, message: str) -> CommitSummary:
+    """Return a commit's id with the start of its subject."""
+    return CommitSummary(sha, message.partition("\n")[0][:_MAX_SUBJECT_LENGTH])
 
 
 def _local_origin(top: Path) -> str:

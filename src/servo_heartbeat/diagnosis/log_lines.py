@@ -32,12 +32,12 @@ _PREFIX = re.compile(
 Period = tuple[datetime, datetime]
 
 
-class Line(Struct, frozen=True, gc=False):
+class LogLine(Struct, frozen=True, gc=False):
     text: str
     second: str  # when it was printed, in ISO format; empty if the log does not say
 
 
-def read_lines(log: str) -> list[Line]:
+def read_lines(log: str) -> list[LogLine]:
     """Return the log's lines without timestamps, colours, control characters or empty lines."""
     lines = []
     second = ""
@@ -48,7 +48,7 @@ def read_lines(log: str) -> list[Line]:
         final = raw[stamp.end() if stamp else 0 :].rstrip("\r").rpartition("\r")[2][:_MAX_RAW_LINE_LENGTH]
         text = _CONTROL.sub("", strip_ansi(_SPELLED_COLOUR.sub("", final))).rstrip()
         if text and text != "##[endgroup]":
-            lines.append(Line(text, second))
+            lines.append(LogLine(text, second))
     return lines
 
 
@@ -63,7 +63,7 @@ def without_prefix(text: str) -> str:
     return text[prefix.end() :] if prefix else text
 
 
-def failing_steps(lines: Sequence[Line], periods: Sequence[Period] = ()) -> list[range]:
+def failing_steps(lines: Sequence[LogLine], periods: Sequence[Period] = ()) -> list[range]:
     """Return the line numbers of each failing step, from its command to its last error.
 
     `periods` says when GitHub ran the failed steps. Without it, each step that reports an error counts.
@@ -72,10 +72,10 @@ def failing_steps(lines: Sequence[Line], periods: Sequence[Period] = ()) -> list
     starts = [index for index, line in enumerate(lines) if line.text.startswith(STEP_START)]
     if timed := [step for period in periods if (step := _step_during(period, lines, starts, errors))]:
         return timed
-    is_error = set(errors).__contains__
-    steps = (range(start, end) for start, end in pairwise([0, *starts, len(lines)]))
-    last_errors = ((step, max(filter(is_error, step), default=None)) for step in steps)
-    found = [range(step.start, last + 1) for step, last in last_errors if last is not None]
+    found, error_set = [], set(errors)
+    for start, end in pairwise([0, *starts, len(lines)]):
+        if own_errors := error_set.intersection(range(start, end)):
+            found.append(range(start, max(own_errors) + 1))
     return found or [range(len(lines))]
 
 
@@ -85,7 +85,7 @@ def failing_step_lines(log: str) -> list[str]:
     return [lines[index].text[:MAX_LINE_LENGTH] for step in failing_steps(lines) for index in step]
 
 
-def _step_during(period: Period, lines: Sequence[Line], starts: list[int], errors: list[int]) -> range:
+def _step_during(period: Period, lines: Sequence[LogLine], starts: list[int], errors: list[int]) -> range:
     """Return the lines of the step that ran then. GitHub gives whole seconds, which steps may share."""
     first, last = (f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%S}" for moment in period)
     end = max((index for index in errors if first <= lines[index].second <= last), default=None)

@@ -65,26 +65,20 @@ def pins(change: VersionChange, manifests: Manifests) -> list[Patch]:
 
     The second is for when the releases between the good and the bad one fail too.
     """
-    if change.ecosystem is Ecosystem.NPM:
-        edits = [
-            _pin_npm(change.package, limit, manifests) for limit in (f"<{change.bad}", f"<={change.good}")
-        ]
-    else:
-        edits = [
-            _pin_python(change.package, limit, manifests) for limit in (f"!={change.bad}", f"<={change.good}")
-        ]
-    return [
-        tuple(
-            Change(path, manifests[path], Blob(manifests[path].mode, text.encode(errors="surrogateescape")))
-            for path, text in sorted(texts.items())
-        )
-        for texts in edits
-        if texts
-    ]
+    pin, not_bad = (_pin_npm, "<") if change.ecosystem is Ecosystem.NPM else (_pin_python, "!=")
+    edits = (pin(change.package, limit, manifests) for limit in (not_bad + change.bad, f"<={change.good}"))
+    return [_as_patch(texts, manifests) for texts in edits if texts]
 
 
 def text_of(blob: Blob) -> str:
     return blob.content.decode(errors="surrogateescape")
+
+
+def _as_patch(texts: Mapping[str, str], manifests: Manifests) -> Patch:
+    return tuple(
+        Change(path, manifests[path], Blob(manifests[path].mode, text.encode(errors="surrogateescape")))
+        for path, text in sorted(texts.items())
+    )
 
 
 def _pin_python(package: str, limit: str, manifests: Manifests) -> dict[str, str]:
@@ -149,9 +143,10 @@ def _setup_strings(text: str) -> Iterator[str]:
     for node in ast.walk(ast.parse(text)):
         is_keyword = isinstance(node, ast.keyword) and node.arg in _SETUP_KEYWORDS
         is_variable = isinstance(node, ast.Assign) and "require" in ast.unparse(node.targets[0]).lower()
-        lists = (inner for inner in ast.walk(node) if isinstance(inner, ast.List | ast.Tuple))
-        items = (item for inner in lists for item in inner.elts) if is_keyword or is_variable else ()
-        yield from (str(item.value) for item in items if isinstance(item, ast.Constant))
+        if is_keyword or is_variable:
+            lists = (inner for inner in ast.walk(node) if isinstance(inner, ast.List | ast.Tuple))
+            items = (item for inner in lists for item in inner.elts)
+            yield from (str(item.value) for item in items if isinstance(item, ast.Constant))
 
 
 def _pin_npm(package: str, limit: str, manifests: Manifests) -> dict[str, str]:
@@ -176,11 +171,9 @@ def _narrowed(versions: str, limit: str) -> str:
     if versions in ("", "*", "x", "latest"):
         return limit
     parts = [part.strip() for part in versions.split("||")]
-    return (
-        " || ".join(f"{part} {limit}" for part in parts)
-        if all(map(_NPM_RANGE.fullmatch, parts))
-        else versions
-    )
+    if not all(map(_NPM_RANGE.fullmatch, parts)):
+        return versions
+    return " || ".join(f"{part} {limit}" for part in parts)
 
 
 def _with_range(text: str, package: str, old: str, new: str) -> str:

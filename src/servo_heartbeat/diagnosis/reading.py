@@ -13,14 +13,14 @@ from servo_heartbeat.proof.checks import mentioned_in
 from servo_heartbeat.system.secrets import Secrets
 
 MAX_COMMITS = 20
-MAX_EXCERPT_BYTES = 4000
+_MAX_EXCERPT_BYTES = 4000
 _MAX_TESTS = 50
 _MAX_NAME_LENGTH = 300
 
 
 def read_failure(logs: Sequence[JobLog], commit: str | None) -> Diagnosis:
     """Return the failing tests and the excerpt of these logs."""
-    excerpt = "\n".join(filter(None, log_excerpts(logs, MAX_EXCERPT_BYTES)))
+    excerpt = "\n".join(filter(None, log_excerpts(logs, _MAX_EXCERPT_BYTES)))
     diagnosis = Diagnosis(Cause.UNKNOWN, (), excerpt, None, commit=commit)
     return with_tests(diagnosis, {test for log in logs for test in failing_tests(log.text)})
 

@@ -29,7 +29,7 @@ _MAX_SELECTED_TESTS = 200
 _ERROR_TYPE = re.compile(r"\b[A-Z]\w{0,60}(?:Error|Exception)\b")
 
 
-class State(StrEnum):
+class RunState(StrEnum):
     """What one run says about a failure."""
 
     FAILS = "fails"
@@ -39,15 +39,15 @@ class State(StrEnum):
 
     @property
     def is_good(self) -> bool:
-        return self in (State.PASSES, State.ABSENT)
+        return self in (RunState.PASSES, RunState.ABSENT)
 
 
-class Result(Struct, frozen=True):
-    state: State
+class RunResult(Struct, frozen=True):
+    state: RunState
     failing: tuple[str, ...] = ()  # those of the failure's tests
 
 
-class Failure(Struct, frozen=True):
+class KnownFailure(Struct, frozen=True):
     """What to look for in a run: these tests, or else these checks, or else a red result."""
 
     tests: frozenset[str] = frozenset()
@@ -67,36 +67,37 @@ class Failure(Struct, frozen=True):
         """The only tests to run. It is empty if all must run."""
         return frozenset() if self.runs_all_tests or len(self.tests) > _MAX_SELECTED_TESTS else self.tests
 
-    def judge(self, verdict: Verdict) -> Result:
+    def judge(self, verdict: Verdict) -> RunResult:
         if verdict.status is OracleStatus.BROKEN:
-            return Result(State.UNCLEAR)
+            return RunResult(RunState.UNCLEAR)
         state = self._state_of_tests(verdict) if self.tests else self._state_of_checks(verdict)
         errors = error_types(verdict.output)
-        if state is State.FAILS and errors and self.errors and errors.isdisjoint(self.errors):
-            return Result(State.UNCLEAR)
-        return Result(state, tuple(sorted(self.tests & verdict.failing_tests)))
+        if state is RunState.FAILS and errors and self.errors and errors.isdisjoint(self.errors):
+            return RunResult(RunState.UNCLEAR)
+        return RunResult(state, tuple(sorted(self.tests & verdict.failing_tests)))
 
-    def _state_of_tests(self, verdict: Verdict) -> State:
+    def _state_of_tests(self, verdict: Verdict) -> RunState:
         if self.tests & verdict.failing_tests:
-            return State.FAILS
+            return RunState.FAILS
         others = verdict.failing_tests - self.excused
         # The failure may be a module that does not load. It passes if any of its tests does.
         modules = tuple(f"{name}{separator}" for name in self.tests for separator in ("::", "."))
         passed = [name for name, result in verdict.tests.items() if result is CaseResult.PASSED]
         if self.tests.issubset(passed):
-            return State.PASSES
+            return RunState.PASSES
         if verdict.stopped_early or any(verdict.tests[name] is CaseResult.UNLOADED for name in others):
-            return State.UNCLEAR
+            return RunState.UNCLEAR
         if any(name in self.tests or name.startswith(modules) for name in passed):
-            return State.PASSES
-        return State.ABSENT if verdict.is_green or (verdict.failing_tests and not others) else State.UNCLEAR
+            return RunState.PASSES
+        rest_passes = verdict.is_green or (verdict.failing_tests and not others)
+        return RunState.ABSENT if rest_passes else RunState.UNCLEAR
 
-    def _state_of_checks(self, verdict: Verdict) -> State:
+    def _state_of_checks(self, verdict: Verdict) -> RunState:
         if not self.checks:
-            return State.PASSES if verdict.is_green else State.FAILS
+            return RunState.PASSES if verdict.is_green else RunState.FAILS
         if not self.checks.issubset(verdict.checks):
-            return State.UNCLEAR
-        return State.PASSES if all(verdict.checks[name].passed for name in self.checks) else State.FAILS
+            return RunState.UNCLEAR
+        return RunState.PASSES if all(verdict.checks[name].passed for name in self.checks) else RunState.FAILS
 
 
 class OutOfTime(Exception):
@@ -108,7 +109,7 @@ class _Saved(Struct):
 
     scope: str  # changes with anything that could change them
     tip: str  # the base when they began
-    results: dict[str, Result] = field(default_factory=dict)
+    results: dict[str, RunResult] = field(default_factory=dict)
     answers: dict[str, str] = field(default_factory=dict)
 
 
@@ -118,7 +119,7 @@ class Runs:
     def __init__(
         self, base: BaseCommit, folder: TriageFolder, scope: str, seconds: float, timeout: float
     ) -> None:
-        """No run starts after `seconds`, except the first: so every beat gets further.
+        """No run starts after `seconds`, except the first, so that every beat makes progress.
 
         `timeout` is the limit for each step of a job.
         """
@@ -133,16 +134,16 @@ class Runs:
 
     def run(
         self,
-        failure: Failure,
+        failure: KnownFailure,
         what: str,
         patch: Callable[[], Patch] = tuple,
         prepare: Preparation | None = None,
-    ) -> Result:
+    ) -> RunResult:
         """Return the result on the base with a patch. `what` describes the run, and identifies it."""
         key = digest(failure.key, what)
         if key not in self._saved.results:
-            whole = "job" if failure.job else "oracle"
-            started = self._start(f"running the {'failing tests' if failure.selection else whole} {what}")
+            check = "job" if failure.job else "oracle"
+            started = self._start(f"running the {'failing tests' if failure.selection else check} {what}")
             limit = seconds_to_deadline() / 2  # A commit that hangs must not use up every beat.
             if failure.job:
                 replayer = Replayer(self.base.workspaces, min(self._timeout or inf, limit))

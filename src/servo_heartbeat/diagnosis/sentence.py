@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from servo_heartbeat.findings import RED_BASE_SOURCES, Cause, Diagnosis, Finding, Status
+from servo_heartbeat.findings import RED_BASE_SOURCES, Cause, Diagnosis, Finding
 from servo_heartbeat.render.escape import one_line
 from servo_heartbeat.render.words import first_few, plural
 
@@ -22,12 +22,11 @@ def leading_sentence(findings: Iterable[Finding]) -> str | None:
 
 
 def explained(findings: Iterable[Finding]) -> list[tuple[Finding, Diagnosis]]:
-    """Return the current failures of the default branch with their diagnoses, the most telling first."""
+    """Return the current failures of the default branch with their diagnoses, the most useful first."""
     pairs = [
         (finding, finding.diagnosis)
         for finding in findings
-        if finding.diagnosis and finding.source in RED_BASE_SOURCES
-        if finding.status not in (Status.RESOLVED, Status.SKIPPED)
+        if finding.diagnosis and finding.source in RED_BASE_SOURCES and not finding.is_closed
     ]
     return sorted(pairs, key=lambda pair: _rank(pair[1]))
 
@@ -46,7 +45,8 @@ def details(diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
         yield "Since then", first_few(commits, _MAX_LISTED)
     if diagnosis.cause in (Cause.UNKNOWN, Cause.DEPENDENCY) and not diagnosis.package:
         changes = [f"{item.package} {item.good} → {item.bad}" for item in diagnosis.version_changes]
-        yield from [("New versions", first_few(changes, _MAX_LISTED))] if changes else []
+        if changes:
+            yield "New versions", first_few(changes, _MAX_LISTED)
     if diagnosis.outage and diagnosis.cause in (Cause.UNKNOWN, Cause.INFRASTRUCTURE):
         yield "The log says", diagnosis.outage.line
     if diagnosis.notes:

@@ -8,24 +8,24 @@ from servo_heartbeat.findings import Ecosystem, VersionChange
 
 Versions = Mapping[tuple[Ecosystem, str], str]  # by ecosystem and name
 
-MAX_CHANGES = 200
+_MAX_CHANGES = 200
 
 # Names and versions become arguments of pip and npm, so these admit no option, path or URL.
 PYTHON_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
-NPM_NAME = r"(?:@[A-Za-z0-9][A-Za-z0-9._-]{0,99}/)?[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
-VERSION = r"[0-9][A-Za-z0-9.!+_-]{0,49}"
+_NPM_NAME = r"(?:@[A-Za-z0-9][A-Za-z0-9._-]{0,99}/)?[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
+_VERSION = r"[0-9][A-Za-z0-9.!+_-]{0,49}"
 
 _PIP_INSTALLED = "Successfully installed "
-_PIP_ITEM = re.compile(rf"({PYTHON_NAME})-({VERSION})")
+_PIP_ITEM = re.compile(rf"({PYTHON_NAME})-({_VERSION})")
 _LINES = (
-    (Ecosystem.PYTHON, re.compile(rf"(?:\+ )?({PYTHON_NAME})==({VERSION})")),  # uv, and pip freeze
+    (Ecosystem.PYTHON, re.compile(rf"(?:\+ )?({PYTHON_NAME})==({_VERSION})")),  # uv, and pip freeze
     (  # Poetry and PDM
         Ecosystem.PYTHON,
-        re.compile(rf"[-•✔] Install(?:ing)? ({PYTHON_NAME}) \(?({VERSION})(?:\)| successful)"),
+        re.compile(rf"[-•✔] Install(?:ing)? ({PYTHON_NAME}) \(?({_VERSION})(?:\)| successful)"),
     ),
-    (Ecosystem.PYTHON, re.compile(rf"Requirement already satisfied: ({PYTHON_NAME}).* \(({VERSION})\)")),
-    (Ecosystem.NPM, re.compile(rf"\+ ({NPM_NAME})[ @]({VERSION})(?: \(.*\))?")),  # pnpm and bun
-    (Ecosystem.NPM, re.compile(rf"[│|├└+`─┬ -]+ ({NPM_NAME})@({VERSION})")),  # npm ls, and Yarn
+    (Ecosystem.PYTHON, re.compile(rf"Requirement already satisfied: ({PYTHON_NAME}).* \(({_VERSION})\)")),
+    (Ecosystem.NPM, re.compile(rf"\+ ({_NPM_NAME})[ @]({_VERSION})(?: \(.*\))?")),  # pnpm and bun
+    (Ecosystem.NPM, re.compile(rf"[│|├└+`─┬ -]+ ({_NPM_NAME})@({_VERSION})")),  # npm ls, and Yarn
 )
 
 
@@ -37,7 +37,7 @@ def versions_in(log: str) -> Versions:
 def changes_between(good: Versions, bad: Versions) -> tuple[VersionChange, ...]:
     """Return the packages that both have, in different versions."""
     changed = sorted(key for key in good.keys() & bad.keys() if good[key] != bad[key])
-    return tuple(VersionChange(*key, good[key], bad[key]) for key in changed[:MAX_CHANGES])
+    return tuple(VersionChange(*key, good[key], bad[key]) for key in changed[:_MAX_CHANGES])
 
 
 def python_name(name: str) -> str:

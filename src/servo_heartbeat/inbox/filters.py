@@ -39,15 +39,13 @@ class FindingFilter(Struct, frozen=True):
         return self.rule is None or (rule is not None and matches_rule(rule, self.rule))
 
     def hint(self, findings: Iterable[Finding]) -> str:
-        """Return the watchers or rules that there are findings of, for a filter that matches none."""
+        """Return a hint for a filter that matches nothing: the watchers or rules that do have findings."""
         evidence = [finding.evidence for finding in findings]
         watchers = sorted({item.watcher for item in evidence if item.watcher})
         if watchers and self.watcher is not None and self.watcher.lower() not in map(str.lower, watchers):
             return one_line(f"The watchers with findings are: {first_few(watchers, _MAX_NAMES)}.")
         rules = {item.rule.upper(): item.rule for item in evidence if item.rule}
-        similar = get_close_matches(self.rule.upper(), rules, _MAX_NAMES, cutoff=0) if self.rule else []
-        return (
-            one_line(f"The nearest rules are: {', '.join(map(rules.__getitem__, similar))}.")
-            if similar
-            else ""
-        )
+        if not (self.rule and rules):
+            return ""
+        similar = get_close_matches(self.rule.upper(), rules, _MAX_NAMES, cutoff=0)
+        return one_line(f"The nearest rules are: {', '.join(rules[name] for name in similar)}.")

@@ -26,6 +26,10 @@ class RuleDecision(Struct, frozen=True):
     is_skipped: bool
     at: str
 
+    @property
+    def key(self) -> _RuleKey:
+        return self.watcher, self.rule
+
 
 class RuleChange(Struct, frozen=True):
     """What `skip --rule` or `reopen --rule` did."""
@@ -42,8 +46,8 @@ def skip_rule(inbox: Inbox, pattern: str, watcher: str | None) -> RuleChange:
     """Skip the rules that match the pattern, and all their findings."""
     earlier = _skipped_at(inbox.folder)
     decisions = _decide(inbox, FindingFilter(watcher=watcher, rule=pattern), is_skipped=True)
-    # A repeated skip keeps its time, by which `reopen_rule` knows its findings.
-    decisions = [replace(item, at=earlier.get((item.watcher, item.rule), item.at)) for item in decisions]
+    # A repeated skip keeps its time, because `reopen_rule` finds its findings by that time.
+    decisions = [replace(item, at=earlier.get(item.key, item.at)) for item in decisions]
     return _apply(inbox, decisions, mark_skipped, lambda finding: finding.status is not Status.SKIPPED)
 
 
@@ -54,7 +58,7 @@ def reopen_rule(inbox: Inbox, pattern: str, watcher: str | None) -> RuleChange:
     """
     earlier = _skipped_at(inbox.folder)
     decisions = _decide(inbox, FindingFilter(watcher=watcher, rule=pattern), is_skipped=False)
-    if not (skipped := [item for item in decisions if (item.watcher, item.rule) in earlier]):
+    if not (skipped := [item for item in decisions if item.key in earlier]):
         return _apply(inbox, decisions, mark_reopened, _is_held_or_unproven)
     watchers = {decision.watcher for decision in skipped}
     for finding in list(inbox.findings.values()):
@@ -81,14 +85,14 @@ def merge_rule_decisions(inbox: Inbox, stored: bytes) -> None:
         return
     decisions.sort(key=lambda decision: decision.at)
     _save(inbox.folder, decisions)
-    last: dict[_RuleKey, RuleDecision] = {(item.watcher, item.rule): item for item in decisions}
-    skips = {(item.watcher, item.rule, item.at) for item in decisions if item.is_skipped}
+    last = {item.key: item for item in decisions}
+    skips = {(item.key, item.at) for item in decisions if item.is_skipped}
     for finding in list(inbox.findings.values()):
         decision = last.get(_rule_of(finding))
         if not decision or finding.status is Status.RESOLVED or (finding.decided_at or "") >= decision.at:
             continue
         if finding.status is Status.SKIPPED:
-            is_due = (*_rule_of(finding), finding.decided_at) in skips  # and not skipped by itself
+            is_due = (_rule_of(finding), finding.decided_at) in skips  # and not skipped by itself
         else:
             is_due = decision.is_skipped
         if is_due:
@@ -122,7 +126,7 @@ def _apply(
     change: Callable[[Finding], Finding],
     is_due: Callable[[Finding], bool],
 ) -> RuleChange:
-    times: dict[_RuleKey, str] = {(decision.watcher, decision.rule): decision.at for decision in decisions}
+    times = {decision.key: decision.at for decision in decisions}
     of_rules = (finding for finding in inbox.findings.values() if _rule_of(finding) in times)
     due = [finding for finding in of_rules if finding.status is not Status.RESOLVED and is_due(finding)]
     for finding in due:
@@ -136,7 +140,7 @@ def _rule_of(finding: Finding) -> _RuleKey:
 
 
 def _skipped_at(folder: TriageFolder) -> dict[_RuleKey, str]:
-    return {(decision.watcher, decision.rule): decision.at for decision in skipped_rules(folder)}
+    return {decision.key: decision.at for decision in skipped_rules(folder)}
 
 
 def _load(folder: TriageFolder) -> list[RuleDecision]:
@@ -145,4 +149,4 @@ def _load(folder: TriageFolder) -> list[RuleDecision]:
 
 def _save(folder: TriageFolder, decisions: Iterable[RuleDecision]) -> None:
     """Save the last decision on each rule."""
-    folder.save(RULE_DECISIONS, list({(item.watcher, item.rule): item for item in decisions}.values()))
+    folder.save(RULE_DECISIONS, list({item.key: item for item in decisions}.values()))

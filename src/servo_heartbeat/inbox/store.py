@@ -67,9 +67,8 @@ class Inbox:
             hint = f"`heartbeat status` and {TRIAGE}/inbox.md list the ids."
             raise Refusal(Reason.INVALID_INPUT, f"no finding has an id that starts with {prefix!r}", hint)
         if len(matches) > 1:
-            problem = (
-                f"{prefix!r} matches {len(matches)} ids, such as {', '.join(matches[:_MAX_EXAMPLE_IDS])}"
-            )
+            examples = ", ".join(matches[:_MAX_EXAMPLE_IDS])
+            problem = f"{prefix!r} matches {len(matches)} ids, such as {examples}"
             raise Refusal(Reason.INVALID_INPUT, problem, "Give more of the id.")
         return self.findings[matches[0]]
 

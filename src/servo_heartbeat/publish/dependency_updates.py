@@ -26,8 +26,8 @@ from servo_heartbeat.render.escape import code, fenced, published_text
 from servo_heartbeat.render.markdown import bullets, folded, page, section
 from servo_heartbeat.sources.update_list import update_id
 from servo_heartbeat.sources.update_pulls import (
-    Reason,
     Update,
+    UpdateReason,
     fetch_changes,
     is_head_approved,
     read_update,
@@ -105,7 +105,7 @@ class UpdatePublisher:
         if not _is_for(patch, update) or why_not_repaired(context.github, update, context.config):
             return None  # The next beat sees that too, and says so.
         if (changes := fetch_changes(update, self._pusher.fetch_with_parents)) is None:
-            raise PublishError(f"{words.describe_reason(Reason.CHANGES_OTHER_FILES)}.")
+            raise PublishError(f"{words.describe_reason(UpdateReason.CHANGES_OTHER_FILES)}.")
         review, paths, both = self._pusher.review_repair(patch.marker.base, changes, patch.diff)
         check_review(review, allows_drafts=context.config.publish.drafts)
         head = UpdateHead(number, update.pull.head.sha, update.versions)
@@ -178,9 +178,9 @@ class UpdatePublisher:
         if pull.state != "open":
             return f"The update in #{number} was {'merged' if pull.merged_at else 'closed'}."
         update = self._update(number)
-        if update.obstacle is Reason.HAS_MOVED:
+        if update.obstacle is UpdateReason.HAS_MOVED:
             return None  # It was read in the middle of a push.
-        if update.obstacle is Reason.HAS_OTHER_COMMITS:
+        if update.obstacle is UpdateReason.HAS_OTHER_COMMITS:
             return f"Someone other than the bot has committed to #{number}, so it is left to them."
         return None if update.versions == versions else f"#{number} has moved on to other versions."
 

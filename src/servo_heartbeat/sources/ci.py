@@ -27,9 +27,8 @@ from servo_heartbeat.proof.formatters import Script
 from servo_heartbeat.proof.replay import Replay
 from servo_heartbeat.proof.verifier import BaseCommit, Verification
 from servo_heartbeat.sources.ci_checks import OtherSystems, is_from_other_system, read_other_systems
-from servo_heartbeat.sources.ci_diagnosis import with_diagnosis
-from servo_heartbeat.sources.ci_flakes import green_reruns, passed_since, read_reruns
-from servo_heartbeat.sources.ci_history import History, WorkflowFiles, read_history
+from servo_heartbeat.sources.ci_diagnosis import green_reruns, passed_since, read_reruns, with_diagnosis
+from servo_heartbeat.sources.ci_history import RunHistory, WorkflowFiles, read_history
 from servo_heartbeat.sources.ci_logs import with_failure_details
 from servo_heartbeat.sources.ci_replay import CiReplays, verify_with_jobs
 from servo_heartbeat.sources.ci_runs import RunReviews
@@ -80,10 +79,9 @@ class CiSource(RedBaseSource):
         yield result
 
     def check_base(self, base: BaseCommit) -> None:
-        red = red_base_findings(self.context.inbox.findings.values())
-        own = [item for item in red if item.source is self.kind and item.status is not Status.SKIPPED]
-        if own:
-            self.context.replays = CiReplays(own, base, self.context)
+        red = red_base_findings(self.context.inbox.findings.values(), self.kind)
+        if wanted := [finding for finding in red if not finding.is_closed]:
+            self.context.replays = CiReplays(wanted, base, self.context)
         super().check_base(base)
 
     def reproduction(self, finding: Finding, base: BaseCommit) -> Reproduction:
@@ -101,16 +99,11 @@ class CiSource(RedBaseSource):
 
     def agent_context(self, candidate: Candidate) -> AgentContext:
         """Put the replayed jobs before CI's logs."""
-        context, jobs = super().agent_context(candidate), self._failing_jobs(candidate.lead)
-        blocks = [
-            block
-            for job in jobs
-            for block in (
-                ContextBlock("The script of a failing job", f"# Job: {job.job}\n{job.script}"),
-                ContextBlock("What that script printed before any change", job.verdict.output),
-            )
-        ]
-        return replace(context, blocks=[*blocks, *context.blocks], task=_REPLAY_TASK) if jobs else context
+        usual, blocks = super().agent_context(candidate), []
+        for job in self._failing_jobs(candidate.lead):
+            blocks.append(ContextBlock("The script of a failing job", f"# Job: {job.job}\n{job.script}"))
+            blocks.append(ContextBlock("What that script printed before any change", job.verdict.output))
+        return replace(usual, blocks=[*blocks, *usual.blocks], task=_REPLAY_TASK) if blocks else usual
 
     @classmethod
     def commit_subject(cls, lead: Finding) -> str:
@@ -127,15 +120,12 @@ class CiSource(RedBaseSource):
         """Record the tests that failed on a commit on which CI has since passed."""
         context, discovery = self.context, self.context.discovery
         still_red = result.undecided | {observation.finding_id for observation in result.observations}
-        own = (
-            item for item in red_base_findings(context.inbox.findings.values()) if item.source is self.kind
-        )
+        own = red_base_findings(context.inbox.findings.values(), self.kind)
         ended = (finding for finding in own if finding.finding_id not in still_red)
         flakes = list(passed_since(ended, discovery.green_commits))
         if context.github:
-            unseen, reruns = read_reruns(
-                context.github.limited(QuotaShare.CI), discovery.reruns, saved.reruns
-            )
+            github = context.github.limited(QuotaShare.CI)
+            unseen, reruns = read_reruns(github, discovery.reruns, saved.reruns)
             flakes += (redacted(flake, context.environment.secrets) for flake in unseen)
             context.discovery = replace(discovery, reruns=reruns)
         for flake in flakes:
@@ -145,11 +135,12 @@ class CiSource(RedBaseSource):
         return self.context.replays.failing(finding) if self.context.replays else []
 
     def _failing_scripts(self, lead: Finding, base: BaseCommit) -> list[Sequence[Script]]:
-        jobs = (job for job in self._failing_jobs(lead) if not job.verdict.failing_tests)
-        own = (
-            [Script(step.script, step.is_check) for step in job.steps if not step.runs_tests] for job in jobs
-        )
-        return [*super()._failing_scripts(lead, base), *own]
+        scripts = super()._failing_scripts(lead, base)
+        for job in self._failing_jobs(lead):
+            if not job.verdict.failing_tests:
+                steps = (step for step in job.steps if not step.runs_tests)
+                scripts.append([Script(step.script, step.is_check) for step in steps])
+        return scripts
 
     def _run_checks(self, lead: Finding, patch: Patch, base: BaseCommit) -> Verification:
         return verify_with_jobs(patch, self._failing_jobs(lead), base, self.context)
@@ -177,7 +168,7 @@ def read_ci(
     github: GitHub,
     known: Mapping[str, Finding],
     files: WorkflowFiles,
-    reviewed: Mapping[str, str] | None = None,
+    reviewed: Mapping[str, str],
 ) -> tuple[SourceResult, Discovery]:
     """Return the failing workflows and other CI systems, and the state of CI on the default branch.
 
@@ -199,7 +190,7 @@ def read_ci(
         branch = history.default_branch
         unread = OtherSystems(undecided=set(elsewhere))
         others = read_other_systems(github, branch, elsewhere) if branch and can_read_others else unread
-        reviews = RunReviews(github, history, files, reviewed or {})
+        reviews = RunReviews(github, history, files, reviewed)
         results = _default_branch_results(history, known, reviews)
         red = results.red.values()
 
@@ -244,15 +235,14 @@ class _WorkflowResults(Struct):
 
 
 def _default_branch_results(
-    history: History, known: Mapping[str, Finding], reviews: RunReviews
+    history: RunHistory, known: Mapping[str, Finding], reviews: RunReviews
 ) -> _WorkflowResults:
     results = _WorkflowResults()
     own_runs = [run for run in history.runs if history.tests_default_branch(run)]
     for workflow in history.workflows:
         finding_id = _default_branch_id(workflow.name, history.default_branch, known)
         finding = known.get(finding_id)
-        is_ongoing = finding is not None and finding.status not in (Status.RESOLVED, Status.SKIPPED)
-        failure = finding.evidence if finding and is_ongoing else None
+        failure = finding.evidence if finding and not finding.is_closed else None
         try:
             manual = reviews.manual_runs(workflow, failure)
             runs = [*(run for run in own_runs if run.workflow_id == workflow.id), *manual]
@@ -296,19 +286,18 @@ def _predates(run: Run, finding: Finding | None, runs: list[Run]) -> bool:
 
 
 def _other_failures(
-    history: History, known: Mapping[str, Finding], run_by_hand: set[int]
+    history: RunHistory, known: Mapping[str, Finding], run_by_hand: set[int]
 ) -> Iterator[Observation]:
     """Yield the failures on other branches and events, which are listed and never worked on."""
     names = {workflow.id: workflow.name for workflow in history.workflows}
-    own = {run.workflow_id for run in history.runs if history.tests_default_branch(run)} | run_by_hand
-    taken = {digest("ci", names[workflow_id], history.default_branch) for workflow_id in own & names.keys()}
+    counted = {run.workflow_id for run in history.runs if history.tests_default_branch(run)} | run_by_hand
+    # These ids belong to the failures of the default branch.
+    taken = {digest("ci", names[each], history.default_branch) for each in counted & names.keys()}
     taken |= known.keys()
     by_id: dict[str, list[Run]] = {}
     for run in history.runs:
-        is_counted = history.tests_default_branch(run) or (
-            history.is_manual(run) and run.workflow_id in run_by_hand
-        )
-        if run.workflow_id not in names or is_counted:
+        is_counted_manual = history.is_manual(run) and run.workflow_id in run_by_hand
+        if run.workflow_id not in names or history.tests_default_branch(run) or is_counted_manual:
             continue
         finding_id = digest("ci", names[run.workflow_id], run.head_branch or "")
         is_pull_request = run.is_from_fork or run.event.startswith("pull_request")
@@ -322,7 +311,7 @@ def _other_failures(
             yield _observation_of(finding_id, names[newest.workflow_id], newest, reason)
 
 
-def _why_not_actionable(run: Run, history: History) -> str:
+def _why_not_actionable(run: Run, history: RunHistory) -> str:
     if run.event not in BRANCH_EVENTS:
         return _OTHER_EVENT
     return _OTHER_BRANCH if history.default_branch else _BRANCH_UNKNOWN

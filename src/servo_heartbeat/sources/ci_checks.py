@@ -1,9 +1,8 @@
 """Reads what other CI systems report on the default branch's tip, as commit statuses and check runs."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
-from enum import Enum, auto
 from itertools import islice
 from typing import TypeVar
 
@@ -31,22 +30,9 @@ _NOT_A_BUILD = re.compile(
     r"codecov|coverage|coveralls|sonar|snyk|\b(cla|dco)\b|licen[cs]e|deploy|vercel|netlify|renovate",
     re.IGNORECASE,
 )
+_HAS_PASSED = {"success": True, "failure": False, "error": False, "timed_out": False}
 
 _Page = TypeVar("_Page")
-
-
-class _Result(Enum):
-    RED = auto()
-    GREEN = auto()
-    UNDECIDED = auto()
-
-
-_RESULTS = {
-    "success": _Result.GREEN,
-    "failure": _Result.RED,
-    "error": _Result.RED,
-    "timed_out": _Result.RED,
-}
 
 
 class _Check(Struct, frozen=True):
@@ -55,11 +41,15 @@ class _Check(Struct, frozen=True):
     event: str
     system: str
     name: str
-    result: _Result
+    passed: bool | None  # None if it has neither passed nor failed
     commit: str
     text: str
     url: str | None
     report: str  # all that it says, which stands in for a log
+
+    @property
+    def is_build(self) -> bool:
+        return not _NOT_A_BUILD.search(self.system)
 
 
 class OtherSystems(Struct):
@@ -72,32 +62,30 @@ class OtherSystems(Struct):
 
 def is_from_other_system(finding: Finding) -> bool:
     evidence = finding.evidence
-    return (
-        finding.source is SourceKind.CI and evidence.event in (_STATUS, _CHECK_RUN) and not evidence.run_url
-    )
+    is_check = evidence.event in (_STATUS, _CHECK_RUN) and not evidence.run_url
+    return finding.source is SourceKind.CI and is_check
 
 
 def read_other_systems(github: GitHub, branch: str, known: Mapping[str, Finding]) -> OtherSystems:
     """Return the red systems. A known one stays until each check that failed has passed."""
     found = OtherSystems()
     by_id: dict[str, list[_Check]] = {}
-    readers: list[Callable[[GitHub, str], Iterator[_Check]]] = [_read_statuses, _read_check_runs]
-    for read in readers:
+    for read in (_read_statuses, _read_check_runs):
         try:
             for check in read(github, branch):
-                if not _NOT_A_BUILD.search(check.system):
+                if check.is_build:
                     by_id.setdefault(digest("ci", "other system", check.system), []).append(check)
         except GitHubError as error:
             if not error.is_lasting:  # The permissions are optional, so their lack is not reported.
                 found.gaps.append(str(error))
     expiry = timestamp(now() - _KEEP_UNREPORTED_FOR)
     for finding_id, finding in known.items():
-        passed = {check.name for check in by_id.get(finding_id, ()) if check.result is _Result.GREEN}
+        passed = {check.name for check in by_id.get(finding_id, ()) if check.passed}
         is_waiting = finding.status is not Status.RESOLVED and finding.last_seen_at > expiry
         if is_waiting and not passed.issuperset(finding.evidence.failures):
             found.undecided.add(finding_id)
     for finding_id, checks in sorted(by_id.items()):
-        red = sorted((check for check in checks if check.result is _Result.RED), key=lambda check: check.name)
+        red = sorted((check for check in checks if check.passed is False), key=lambda check: check.name)
         # While some checks still run, the list of failures is not final, and must not look like a new one.
         is_final = finding_id not in known or not _awaits_any(known[finding_id].evidence.failures, checks)
         if red and len(found.red) < _MAX_SYSTEMS:
@@ -118,14 +106,12 @@ def check_run_results(github: GitHub, commit: str) -> dict[str, bool]:
 
 
 def _results(checks: Iterable[_Check]) -> dict[str, bool]:
-    builds = (check for check in checks if not _NOT_A_BUILD.search(check.system))
-    return {
-        check.name: check.result is _Result.GREEN for check in builds if check.result is not _Result.UNDECIDED
-    }
+    decided = (check for check in checks if check.is_build and check.passed is not None)
+    return {check.name: bool(check.passed) for check in decided}
 
 
 def _awaits_any(names: Iterable[str], checks: list[_Check]) -> bool:
-    decided = {check.name for check in checks if check.result is not _Result.UNDECIDED}
+    decided = {check.name for check in checks if check.passed is not None}
     return not decided.issuperset(names)
 
 
@@ -174,17 +160,17 @@ def _read_check_runs(github: GitHub, branch: str) -> Iterator[_Check]:
                 key = (run.app.name, run.name)
                 newest[key] = max(run, newest.get(key, run), key=lambda each: each.id)
     for (system, name), run in newest.items():
-        result = _RESULTS.get(run.conclusion or "", _Result.UNDECIDED)
+        passed = _HAS_PASSED.get(run.conclusion or "")
         parts = list(filter(None, (run.output.title, run.output.summary, run.output.text)))
         text, report = _cut(next(iter(parts), None)), "\n".join(parts)
-        yield _Check(_CHECK_RUN, _cut(system), _cut(name), result, run.head_sha, text, run.html_url, report)
+        yield _Check(_CHECK_RUN, _cut(system), _cut(name), passed, run.head_sha, text, run.html_url, report)
 
 
 def _from_status(status: CommitStatus, commit: str) -> _Check:
     system = status.context.partition(": ")[0]  # as in `ci/circleci: test`
-    result = _RESULTS.get(status.state, _Result.UNDECIDED)
+    passed = _HAS_PASSED.get(status.state)
     name, text = _cut(status.context), _cut(status.description)
-    return _Check(_STATUS, _cut(system), name, result, commit, text, status.target_url, text)
+    return _Check(_STATUS, _cut(system), name, passed, commit, text, status.target_url, text)
 
 
 def _while_affordable(github: GitHub, pages: Iterator[_Page]) -> Iterator[_Page]:

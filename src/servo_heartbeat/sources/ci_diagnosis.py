@@ -1,30 +1,44 @@
-"""The part of a diagnosis that needs no experiment: what the logs and the earlier runs of CI show."""
+"""The part of a diagnosis that needs no experiment: what the logs and the earlier runs of CI show.
 
-from collections.abc import Callable, Sequence
+They also show flaky tests: those that failed on a commit on which CI then passed.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from servo_heartbeat.diagnosis.excerpt import JobLog
-from servo_heartbeat.diagnosis.history import commits_between
+from servo_heartbeat.diagnosis.history import commits_between, summarize
 from servo_heartbeat.diagnosis.reading import MAX_COMMITS, read_ci_failure, with_suspicion
 from servo_heartbeat.diagnosis.versions import changes_between, versions_in
-from servo_heartbeat.findings import CommitSummary, Diagnosis, Finding, Observation, Status, VersionChange
+from servo_heartbeat.findings import (
+    Cause,
+    CommitSummary,
+    Diagnosis,
+    Finding,
+    Observation,
+    Status,
+    VersionChange,
+)
 from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.errors import GitHubError
 from servo_heartbeat.github.models import Job, Run, creation_order
-from servo_heartbeat.sources.ci_history import History
-from servo_heartbeat.sources.ci_logs import most_telling, read_log
-from servo_heartbeat.system.clock import timestamp
+from servo_heartbeat.sources.ci_history import RunHistory
+from servo_heartbeat.sources.ci_logs import jobs_to_read, read_log
+from servo_heartbeat.sources.source import Rerun
+from servo_heartbeat.system.clock import now, timestamp
 from servo_heartbeat.system.git import Git
 
 _RUNS_ON_A_PAGE = 100
-_MAX_SUBJECT_LENGTH = 200
+_MAX_RERUNS = 5
+_MAX_RERUN_AGE = timedelta(days=7)
 
 
 def with_diagnosis(
-    github: GitHub, observation: Observation, known: Finding | None, history: History, target: Path
+    github: GitHub, observation: Observation, known: Finding | None, history: RunHistory, target: Path
 ) -> Observation:
     """Add a first diagnosis to a red workflow, unless the known one is still about the same failure."""
     seen = observation.evidence
@@ -48,12 +62,52 @@ def earlier_diagnosis(observation: Observation, known: Finding | None) -> Diagno
     return None
 
 
+def green_reruns(history: RunHistory) -> tuple[Rerun, ...]:
+    """Return the newest runs of the default branch that passed only in a later attempt."""
+    workflows, oldest = {workflow.id for workflow in history.workflows}, now() - _MAX_RERUN_AGE
+    reruns = (
+        Rerun(run.id, run.head_sha)
+        for run in sorted(history.runs, key=creation_order, reverse=True)
+        if run.run_attempt > 1 and run.conclusion == "success" and run.last_active > oldest
+        if run.workflow_id in workflows and history.tests_default_branch(run)
+    )
+    return tuple(dict.fromkeys(reruns))[:_MAX_RERUNS]
+
+
+def read_reruns(
+    github: GitHub, reruns: Iterable[Rerun], known: Collection[Rerun]
+) -> tuple[list[Diagnosis], tuple[Rerun, ...]]:
+    """Return the flakes that the new re-runs show, and the re-runs that no later beat needs to read."""
+    flakes, finished = [], []
+    for rerun in reruns:
+        try:
+            if rerun not in known:
+                if not github.has_spare_request():
+                    continue
+                flakes += _flakes_of(github.remembering_jobs(), rerun)
+        except GitHubError as error:
+            if not error.is_lasting:
+                continue
+        finished.append(rerun)
+    return flakes, tuple(finished)
+
+
+def passed_since(failures: Iterable[Finding], green_commits: Collection[str]) -> Iterator[Diagnosis]:
+    """Yield each unexplained failure that has ended because a run passed on the very same commit."""
+    for seen in (finding.diagnosis for finding in failures if finding.diagnosis):
+        is_unexplained = seen.cause is Cause.UNKNOWN and not (seen.outage or seen.version_changes)
+        if is_unexplained and seen.commit in green_commits:
+            yield replace(seen, failed_runs=seen.failed_runs or 1, total_runs=(seen.total_runs or 1) + 1)
+
+
 def _attempt_of(seen: Finding | Observation) -> tuple[int | None, int | None]:
     return seen.evidence.run_id, seen.evidence.run_attempt
 
 
-def _diagnose(github: GitHub, red: Run, earlier: Diagnosis | None, history: History, git: Git) -> Diagnosis:
-    jobs = most_telling(_unless_gone(lambda: github.failed_jobs(red.id)))
+def _diagnose(
+    github: GitHub, red: Run, earlier: Diagnosis | None, history: RunHistory, git: Git
+) -> Diagnosis:
+    jobs = jobs_to_read(_unless_gone(lambda: github.failed_jobs(red.id)))
     logs = [read_log(github, job) for job in jobs]
     diagnosis = read_ci_failure(logs, red.head_sha)
     runs = _earlier_runs(github, red, history, may_read_more=earlier is None)
@@ -74,18 +128,17 @@ def _diagnose(github: GitHub, red: Run, earlier: Diagnosis | None, history: Hist
             last_green_at=timestamp(green.created_at),
             commits=commits or _pushed_since(green, (red, *runs)),
             commit_count=count,
-            version_changes=version_changes(github, green.id, jobs, logs),
+            version_changes=_version_changes(github, green.id, jobs, logs),
         )
     return with_suspicion(diagnosis)
 
 
-def _earlier_runs(github: GitHub, red: Run, history: History, *, may_read_more: bool) -> list[Run]:
+def _earlier_runs(github: GitHub, red: Run, history: RunHistory, *, may_read_more: bool) -> list[Run]:
     """Return the workflow's runs on the default branch before this one, the newest first."""
 
     def before(runs: Sequence[Run]) -> list[Run]:
-        own = (
-            run for run in runs if run.workflow_id == red.workflow_id and history.tests_default_branch(run)
-        )
+        of_workflow = (run for run in runs if run.workflow_id == red.workflow_id)
+        own = filter(history.tests_default_branch, of_workflow)
         older = {run.id: run for run in own if creation_order(run) < creation_order(red)}
         return sorted(older.values(), key=creation_order, reverse=True)
 
@@ -106,8 +159,7 @@ def _commits_between(github: GitHub, git: Git, green: str, red: str) -> tuple[tu
         with suppress(GitHubError):
             comparison = github.compare(green, red)
             newest = comparison.commits[::-1][:MAX_COMMITS]
-            subjects = (item.commit.message.partition("\n")[0][:_MAX_SUBJECT_LENGTH] for item in newest)
-            commits = tuple(map(CommitSummary, (item.sha for item in newest), subjects))
+            commits = tuple(summarize(item.sha, item.commit.message) for item in newest)
             count = comparison.total_commits
     return commits, count
 
@@ -116,14 +168,28 @@ def _pushed_since(green: Run, runs: Sequence[Run]) -> tuple[CommitSummary, ...]:
     """Return the last commit of each push, for when the commits cannot be listed."""
     newer = (run for run in runs if creation_order(run) > creation_order(green))
     titles = {
-        run.head_sha: (run.display_title or "")[:_MAX_SUBJECT_LENGTH]
+        run.head_sha: run.display_title or ""
         for run in newer
         if run.event == "push" and run.head_sha != green.head_sha
     }
-    return tuple(CommitSummary(*item) for item in titles.items())[:MAX_COMMITS]
+    return tuple(summarize(sha, title) for sha, title in titles.items())[:MAX_COMMITS]
 
 
-def version_changes(
+def _flakes_of(github: GitHub, rerun: Rerun) -> list[Diagnosis]:
+    """Return what failed in an earlier attempt, unless an outage or other versions explain that."""
+    jobs = github.jobs(rerun.run_id, filter="all")
+    passed = {job.name for job in jobs if job.conclusion == "success"}
+    failed = [job for job in jobs if job.has_failed and job.name in passed]
+    chosen = jobs_to_read(failed)[:1]
+    logs = [read_log(github, job) for job in chosen]
+    seen = read_ci_failure(logs, rerun.commit)
+    if not seen.tests or seen.outage or _version_changes(github, rerun.run_id, chosen, logs):
+        return []
+    failures = sum(job.name == chosen[0].name for job in failed)
+    return [replace(seen, failed_runs=failures, total_runs=failures + 1)]
+
+
+def _version_changes(
     github: GitHub, green_run_id: int, jobs: Sequence[Job], logs: Sequence[JobLog]
 ) -> tuple[VersionChange, ...]:
     """Compare the versions in a failed job's log with those of the same job in the green run."""

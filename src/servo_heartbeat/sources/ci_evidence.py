@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import Enum, auto
+from itertools import islice
 
 from msgspec import Struct
 
@@ -13,7 +14,7 @@ from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.models import Job, Run, Workflow, creation_order, newest_decisive
 from servo_heartbeat.proof.checks import mentioned_in, read_messages
 from servo_heartbeat.proof.oracle import Verdict
-from servo_heartbeat.sources.ci_history import History, WorkflowFiles
+from servo_heartbeat.sources.ci_history import RunHistory, WorkflowFiles
 from servo_heartbeat.sources.red_base import red_base_findings
 from servo_heartbeat.sources.source import SourceContext
 
@@ -48,7 +49,7 @@ _COMMENT = re.compile(r"(^|\s)#.*")
 _SHOWS_A_PASS = re.compile(r"\b(PASS(ED)?|Passed|SKIP(PED)?|ok)\b|[✓✔√]")
 
 
-class Role(Enum):
+class WorkflowRole(Enum):
     """What a workflow checks."""
 
     TESTS = auto()
@@ -58,13 +59,13 @@ class Role(Enum):
 class CheckingWorkflow(Struct, frozen=True):
     """A workflow that tests or lints the code, with its recent runs on the default branch."""
 
-    role: Role
+    role: WorkflowRole
     has_path_filter: bool
     runs: Sequence[Run]
 
 
-class CiFailure(Struct, frozen=True):
-    """A failed job."""
+class JobFailure(Struct, frozen=True):
+    """The failed steps of one job, and its log."""
 
     steps: Sequence[str]  # as "job / step"
     log: str
@@ -72,27 +73,25 @@ class CiFailure(Struct, frozen=True):
 
 def ci_state(context: SourceContext) -> str:
     """Return a digest of what discovery saw of CI. Saved evidence is used while this stays the same."""
-    red = red_base_findings(context.inbox.findings.values())
-    failures = sorted(
-        f"{item.finding_id} {item.evidence_digest}" for item in red if item.source is SourceKind.CI
-    )
+    red = red_base_findings(context.inbox.findings.values(), SourceKind.CI)
+    failures = sorted(f"{finding.finding_id} {finding.evidence_digest}" for finding in red)
     return digest(*context.discovery.green_commits, *failures)
 
 
-def role_of(workflow: Workflow, text: str) -> Role | None:
-    """Return what a workflow checks, by its name and the text of its file. None for a labeler, say."""
+def role_of(workflow: Workflow, text: str) -> WorkflowRole | None:
+    """Return what a workflow checks, by its name and the text of its file. None if it checks no code."""
     name = f"{workflow.path.removeprefix('.github/workflows/')} {workflow.name}"
     code = _COMMENT.sub("", text)
     if _TESTS.search(name):
-        return Role.TESTS
+        return WorkflowRole.TESTS
     if _UNRELATED_NAME.search(name):
         return None
     if _TESTS.search(code):
-        return Role.TESTS
+        return WorkflowRole.TESTS
     if _LINT.search(f"{name} {code}"):
-        return Role.LINT
+        return WorkflowRole.LINT
     runs_something = not code or "run:" in code or "/workflows/" in code
-    return Role.TESTS if runs_something and _GENERAL_NAME.search(name) else None
+    return WorkflowRole.TESTS if runs_something and _GENERAL_NAME.search(name) else None
 
 
 def read_checking_workflows(github: GitHub, branch: str, files: WorkflowFiles) -> list[CheckingWorkflow]:
@@ -105,22 +104,22 @@ def read_checking_workflows(github: GitHub, branch: str, files: WorkflowFiles) -
         and not files.runs_heartbeat(workflow.path)
         and (role := role_of(workflow, files.text(workflow.path)))
     ]
-    history = History(branch)
+    if len(chosen) > _MAX_WORKFLOWS:
+        return []
+    history = RunHistory(branch)
     return [
         CheckingWorkflow(
             role,
             bool(_PATH_FILTER.search(files.text(workflow.path))),
             list(filter(history.tests_default_branch, github.runs(workflow.id, branch=branch).runs)),
         )
-        for workflow, role in (chosen if len(chosen) <= _MAX_WORKFLOWS else ())
+        for workflow, role in chosen
     ]
 
 
 def find_green_commit(github: GitHub, workflows: Sequence[CheckingWorkflow], base: str) -> str | None:
     """Return the base if CI really ran and passed on it, or else the newest commit where it did."""
-    for number, (commit, runs) in enumerate(passed_commits(workflows, base)):
-        if number == _MAX_COMMITS:
-            break
+    for commit, runs in islice(passed_commits(workflows, base), _MAX_COMMITS):
         if all(has_run_its_tests(github.jobs(run.id)) for run in runs):
             return commit
     return None
@@ -128,10 +127,9 @@ def find_green_commit(github: GitHub, workflows: Sequence[CheckingWorkflow], bas
 
 def passed_commits(workflows: Sequence[CheckingWorkflow], base: str) -> Iterator[tuple[str, list[Run]]]:
     """Yield each commit that every workflow passed, with its runs of tests: the base, then the newest."""
-    test_runs = (run for workflow in workflows if workflow.role is Role.TESTS for run in workflow.runs)
-    passed = sorted(
-        (run for run in test_runs if run.conclusion == "success"), key=creation_order, reverse=True
-    )
+    testing = (workflow for workflow in workflows if workflow.role is WorkflowRole.TESTS)
+    passed = [run for workflow in testing for run in workflow.runs if run.conclusion == "success"]
+    passed.sort(key=creation_order, reverse=True)
     by_commit: dict[str, dict[int, Run]] = {base: {}}
     for run in passed:
         by_commit.setdefault(run.head_sha, {}).setdefault(run.workflow_id, run)
@@ -152,7 +150,7 @@ def has_run_its_tests(jobs: Sequence[Job]) -> bool:
     return any(job.conclusion == "success" for job in test_jobs or working)
 
 
-def red_runs(workflows: Sequence[CheckingWorkflow], findings: Iterable[Finding] = ()) -> set[int]:
+def red_runs(workflows: Sequence[CheckingWorkflow], findings: Iterable[Finding]) -> set[int]:
     """Return the id of the last run of each workflow that is red now, by its conclusion or by a finding."""
     newest = (newest_decisive(workflow.runs) for workflow in workflows)
     reported = {finding.evidence.run_id for finding in red_base_findings(findings)}
@@ -160,15 +158,15 @@ def red_runs(workflows: Sequence[CheckingWorkflow], findings: Iterable[Finding] 
     return known | {run.id for run in newest if run and run.has_failed}
 
 
-def read_failures(github: GitHub, run_ids: Collection[int]) -> list[CiFailure]:
+def read_failures(github: GitHub, run_ids: Collection[int]) -> list[JobFailure]:
     """Return the failed jobs of these runs. Of a large matrix, only some logs are read."""
     jobs = [job for run_id in sorted(run_ids) for job in github.failed_jobs(run_id)]
     one_of_each = {job.name.partition(" (")[0]: job.id for job in reversed(jobs)}.values()
     with_log = list(dict.fromkeys([*one_of_each, *(job.id for job in jobs)]))[:_MAX_LOGS]
-    return [CiFailure(job.failures, github.job_log(job.id) if job.id in with_log else "") for job in jobs]
+    return [JobFailure(job.failures, github.job_log(job.id) if job.id in with_log else "") for job in jobs]
 
 
-def failing_in_ci(verdict: Verdict, failures: Sequence[CiFailure]) -> set[str]:
+def failing_in_ci(verdict: Verdict, failures: Sequence[JobFailure]) -> set[str]:
     """Return the tests and checks that fail in the verdict and that CI may fail on too.
 
     CI's logs spell names differently from test reports, so a doubtful match counts.

@@ -43,7 +43,7 @@ class WorkflowFiles(Struct, frozen=True):
         return decode(read_plain_file(self.target / path, _MAX_WORKFLOW_BYTES) or b"")
 
 
-class History(Struct):
+class RunHistory(Struct):
     """The workflows and runs that one beat has read."""
 
     default_branch: str | None = None
@@ -60,19 +60,15 @@ class History(Struct):
         return self._is_on_default_branch(run) and run.event == MANUAL_EVENT
 
     def _is_on_default_branch(self, run: Run) -> bool:
-        return (
-            self.default_branch is not None
-            and run.head_branch == self.default_branch
-            and not run.is_from_fork
-        )
+        return bool(self.default_branch) and run.head_branch == self.default_branch and not run.is_from_fork
 
 
-def read_history(github: GitHub, pool: Executor, files: WorkflowFiles) -> History:
+def read_history(github: GitHub, pool: Executor, files: WorkflowFiles) -> RunHistory:
     """Read the active workflows and their runs. Raise GitHubError only if no run at all can be read."""
     repository = pool.submit(github.repository)
     listed = pool.submit(github.workflows)
     recent = github.runs()
-    history = History(runs=list(recent.runs))
+    history = RunHistory(runs=list(recent.runs))
     try:
         history.default_branch = repository.result().default_branch
     except GitHubError as error:
@@ -135,7 +131,7 @@ class _OlderRuns:
     exist. Nothing is kept between beats, because a re-run can change any result.
     """
 
-    def __init__(self, github: GitHub, pool: Executor, history: History, recent: RunList) -> None:
+    def __init__(self, github: GitHub, pool: Executor, history: RunHistory, recent: RunList) -> None:
         self._github = github
         self._pool = pool
         self._history = history

@@ -110,7 +110,8 @@ class CiReplays:
             if not (tries_left or job.left_out):
                 yield Replay(job.title, Result.NOT_TAKEN, f"only {_MAX_JOBS_TRIED} jobs of a run are tried")
                 continue
-            tries_left -= not job.left_out
+            if not job.left_out:
+                tries_left -= 1
             replay = self._compared_with_ci(self.replayer.try_on_base(job, repository), finding)
             if replay.result is Result.FAILS:
                 reproduced.add(kind)

@@ -19,7 +19,7 @@ from servo_heartbeat.github.models import (
     newest_decisive,
 )
 from servo_heartbeat.sources.ci_evidence import role_of
-from servo_heartbeat.sources.ci_history import History, WorkflowFiles
+from servo_heartbeat.sources.ci_history import RunHistory, WorkflowFiles
 
 _MAX_GREEN_RUNS_READ = 5  # of one workflow, in one beat
 _MAX_CANCELLED_JOBS_READ = 3  # of one run
@@ -39,7 +39,7 @@ class RunReviews:
     """
 
     def __init__(
-        self, github: GitHub, history: History, files: WorkflowFiles, saved: Mapping[str, str]
+        self, github: GitHub, history: RunHistory, files: WorkflowFiles, saved: Mapping[str, str]
     ) -> None:
         self._github, self._history, self._files, self._saved = github, history, files, saved
         self._tip = cache(github.branch_tip)
@@ -61,7 +61,7 @@ class RunReviews:
         newest = newest_decisive([*own, *manual])
         if not (newest and newest in manual and newest.has_failed):
             return []
-        checks_code = own or role_of(workflow, self._files.text(workflow.path))  # unlike a release, say
+        checks_code = own or role_of(workflow, self._files.text(workflow.path))  # A release does not.
         return [newest] if checks_code and newest.head_sha == self._tip(newest.head_branch or "") else []
 
     def last_result(self, workflow: Workflow, runs: Sequence[Run], red: Evidence | None) -> Run | None:
@@ -78,9 +78,10 @@ class RunReviews:
                 conclusion = self._remembered(key, review) or conclusion
             elif conclusion == "success" and red and red_id and red.failures and run.id > red_id:
                 key = f"{key} after {red_id}"
-                reads_left -= key not in self._saved
-                if reads_left < 0:
-                    return None
+                if key not in self._saved:
+                    if not reads_left:
+                        return None
+                    reads_left -= 1
                 conclusion = self._remembered(key, partial(self._after_failure, run, red)) or conclusion
             if (reviewed := replace(run, conclusion=conclusion)).is_decisive:
                 return reviewed

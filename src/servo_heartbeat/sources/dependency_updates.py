@@ -34,7 +34,13 @@ from servo_heartbeat.sources.source import (
     SourceContext,
 )
 from servo_heartbeat.sources.update_list import read_updates
-from servo_heartbeat.sources.update_pulls import Reason, Update, fetch_changes, read_update, why_not_repaired
+from servo_heartbeat.sources.update_pulls import (
+    Update,
+    UpdateReason,
+    fetch_changes,
+    read_update,
+    why_not_repaired,
+)
 from servo_heartbeat.system.git import Patch
 from servo_heartbeat.system.process import ToolError
 
@@ -45,7 +51,7 @@ The project cannot be installed with the update, so this checkout is only partly
 evidence is that of the script below, which is run again before your patch is checked:"""
 
 
-class _Broken(Struct, frozen=True):
+class _BreakingUpdate(Struct, frozen=True):
     """An update that is shown to break the base."""
 
     update: Update
@@ -54,7 +60,10 @@ class _Broken(Struct, frozen=True):
 
 
 class _Held(Exception):
-    """The update waits until its head or the setup changes. The argument is the finding's new reason."""
+    """The update waits until its head or the setup changes."""
+
+    def __init__(self, reason: UpdateReason) -> None:
+        self.reason = reason
 
 
 class _Postponed(Exception):
@@ -75,20 +84,16 @@ Undoing or weakening the update is no repair. Do not lower, pin, override, repla
 packages, and do not copy them into the project. You may update other packages that they conflict with.
 If you change a manifest, refresh its lock file with the project's package manager."""
 
-    _base: BaseCommit
-
     def __init__(self, context: SourceContext) -> None:
         super().__init__(context)
         self._workspaces = ExitStack()  # of the last update that was tried, so that the disk holds only one
-        self._last: tuple[str, _Broken | None] = ("", None)
+        self._tried_id = ""  # the finding of that update
+        self._tried: _BreakingUpdate | None = None  # None if it cannot be repaired
 
     def read(self) -> Iterator[SourceResult]:
         """Yield nothing if the feature is off and no update has the label. That takes no request."""
         if result := read_updates(self.context):
             yield result
-
-    def check_base(self, base: BaseCommit) -> None:
-        self._base = base
 
     def starting_point(self, candidate: Candidate, base: BaseCommit) -> BaseCommit | None:
         broken = self._broken(candidate.lead)
@@ -123,9 +128,9 @@ If you change a manifest, refresh its lock file with the project's package manag
         ]
         packages = updated_packages(broken.changes)
         topic = Topic(start.verdict.output_tail, "dependency upgrade", tools=packages, is_log=True)
-        advice = (
-            f"{_DOES_NOT_INSTALL}\n\n{self.context.config.setup}" if start.workspaces.has_failed_setup else ""
-        )
+        advice = ""
+        if start.workspaces.has_failed_setup:
+            advice = f"{_DOES_NOT_INSTALL}\n\n{self.context.config.setup}"
         return AgentContext(candidate, blocks, topic, advice)
 
     def verify(self, candidate: Candidate, patch: Patch, base: BaseCommit) -> Verification:
@@ -141,27 +146,28 @@ If you change a manifest, refresh its lock file with the project's package manag
     def pull_title(cls, lead: Finding, count: int) -> str:
         return f"{words.title(lead)}, and adapt to it"
 
-    def _broken(self, finding: Finding) -> _Broken | None:
+    def _broken(self, finding: Finding) -> _BreakingUpdate | None:
         """Return the update if it breaks the base. Otherwise say why it is not repaired, once."""
         context, finding = self.context, self.context.inbox.findings[finding.finding_id]
-        if self._last[0] != finding.finding_id and finding.actionable:
-            self._last = (finding.finding_id, None)
+        if not finding.actionable:
+            return None
+        if self._tried_id != finding.finding_id:
+            self._tried_id, self._tried = finding.finding_id, None
             self._workspaces.close()
             try:
-                self._last = (finding.finding_id, self._try_update(finding))
+                self._tried = self._try_update(finding)
             except _Held as held:
-                context.inbox.put(put_on_hold(finding, held.args[0]))
-                self._note(
-                    finding,
-                    f"{words.why(replace(finding, status=Status.OPEN, actionable_reason=held.args[0]))}.",
-                )
+                context.inbox.put(put_on_hold(finding, held.reason))
+                why = words.why(replace(finding, status=Status.OPEN, actionable_reason=held.reason))
+                self._note(finding, f"{why}.")
             except (_Postponed, GitHubError, ToolError) as error:
                 self._note(finding, f"{error} A later beat tries again.")
-        return self._last[1] if finding.actionable else None
+        return self._tried
 
-    def _try_update(self, finding: Finding) -> _Broken:
+    def _try_update(self, finding: Finding) -> _BreakingUpdate:
         """Confirm the pull request as it is now, put its changes on the base, and run the oracle there."""
-        context, base, github = self.context, self._base, self.context.github
+        context = self.context
+        base, github = context.checked_base, context.github
         if github is None:
             raise _Postponed(NOT_ON_GITHUB)
         update = read_update(github, github.pull_request(finding.evidence.issue_number or 0))
@@ -170,24 +176,24 @@ If you change a manifest, refresh its lock file with the project's package manag
         if reason := why_not_repaired(github, update, context.config):
             raise _Held(reason)
         if (own_changes := fetch_changes(update, context.history.fetch_with_parents)) is None:
-            raise _Held(Reason.CHANGES_OTHER_FILES)
+            raise _Held(UpdateReason.CHANGES_OTHER_FILES)
         if not (changes := base.workspaces.patch_store.merged(own_changes)):
-            raise _Held(Reason.CONFLICTS)
+            raise _Held(UpdateReason.CONFLICTS)
         context.push(self._workspaces)  # It is closed before the base's workspaces, which it lives within.
         workspaces = self._workspaces.enter_context(
             base.workspaces.with_patch(changes, "Update dependencies\n")
         )
         if not (start := broken_by_update(base, workspaces)):
-            raise _Held(Reason.NOT_REPRODUCED)
+            raise _Held(UpdateReason.NOT_REPRODUCED)
         self._rule_out_other_causes(start)
-        return _Broken(update, changes, start)
+        return _BreakingUpdate(update, changes, start)
 
     def _rule_out_other_causes(self, start: BaseCommit) -> None:
         """Raise unless the update is to blame. Otherwise any patch would seem to repair it."""
         verdict = start.verdict
         if start.workspaces.has_failed_setup and self.context.config.setup_env:
-            raise _Held(Reason.NEEDS_LOGINS)
-        if blocked := newly_blocked(self._base.verdict, verdict):
+            raise _Held(UpdateReason.NEEDS_LOGINS)
+        if blocked := newly_blocked(self.context.checked_base.verdict, verdict):
             raise _Postponed(f"It fails here, maybe only because the network is closed. {blocked}")
         if outage := find_outage(verdict.output, (), names_tests=bool(verdict.failing_tests)):
             raise _Postponed(f"It fails here in an outage: {outage.line}.")
@@ -197,7 +203,7 @@ If you change a manifest, refresh its lock file with the project's package manag
     @cached_property
     def _is_base_still_green(self) -> bool:
         """A verdict from an earlier beat is checked, because a release or the date can break a commit."""
-        base, folder = self._base, self.context.inbox.folder
+        base, folder = self.context.checked_base, self.context.inbox.folder
         saved = folder.load(BASELINE, Baseline)
         is_fresh = saved is not None and saved.run_id == self.context.run_id
         if is_fresh or not why_red(base.verifier.run_oracle(), base.assessment.excuses):
@@ -205,7 +211,7 @@ If you change a manifest, refresh its lock file with the project's package manag
         folder.remove(BASELINE)
         return False
 
-    def _fix_commands(self, broken: _Broken) -> list[tuple[str, ...]]:
+    def _fix_commands(self, broken: _BreakingUpdate) -> list[tuple[str, ...]]:
         start, setup = broken.start, self.context.config.setup
         workspaces, changed = start.workspaces, [change.path for change in broken.changes]
         scripts = lock_scripts(changed, workspaces.patch_store.entries, workspaces.base.prefix)

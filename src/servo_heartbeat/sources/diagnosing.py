@@ -1,4 +1,4 @@
-"""Has the experiments made for the findings about a red base, once for each piece of evidence."""
+"""Starts the experiments that explain a red base, once for each piece of evidence."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from servo_heartbeat.diagnosis import briefing
 from servo_heartbeat.diagnosis.experiments import Experiments
 from servo_heartbeat.diagnosis.history import HistoryUnavailable
 from servo_heartbeat.diagnosis.reading import redacted, same_tests, with_tests, without_conclusions
-from servo_heartbeat.diagnosis.runs import Failure, Runs, error_types
+from servo_heartbeat.diagnosis.runs import KnownFailure, Runs, error_types
 from servo_heartbeat.errors import Refusal
 from servo_heartbeat.findings import Cause, Diagnosis, Finding, Status, digest
 from servo_heartbeat.inbox.folder import EXPERIMENTS
@@ -47,7 +47,7 @@ def open_runs(base: BaseCommit, context: SourceContext) -> Runs:
 
 
 def is_unfinished(finding: Finding) -> bool:
-    is_wanted = finding.status not in (Status.RESOLVED, Status.SKIPPED, Status.PASSED)
+    is_wanted = not (finding.is_closed or finding.status is Status.PASSED)
     return is_wanted and finding.diagnosis is not None and finding.diagnosis.is_unfinished
 
 
@@ -91,16 +91,18 @@ def flaky_on_base(first: Diagnosis, base: BaseCommit) -> Diagnosis | None:
     )
 
 
-def failure_here(finding: Finding, diagnosis: Diagnosis, base: BaseCommit, context: SourceContext) -> Failure:
+def failure_here(
+    finding: Finding, diagnosis: Diagnosis, base: BaseCommit, context: SourceContext
+) -> KnownFailure:
     """Return what to look for: the oracle's failure, or that of a job which the oracle lacks."""
     jobs = context.replays.failing(finding) if context.replays else []
     if jobs and (base.is_green or not diagnosis.tests):
         verdict = jobs[0].verdict
-        return Failure(verdict.failing_tests, errors=error_types(verdict.output), job=jobs[0])
+        return KnownFailure(verdict.failing_tests, errors=error_types(verdict.output), job=jobs[0])
     return _failure_of_oracle(diagnosis, finding.evidence.failures, base)
 
 
-def _failure_of_oracle(diagnosis: Diagnosis, steps: Sequence[str], base: BaseCommit) -> Failure:
+def _failure_of_oracle(diagnosis: Diagnosis, steps: Sequence[str], base: BaseCommit) -> KnownFailure:
     """Return the part of the base's failure that the finding is about, or all of it if that is not clear.
 
     On a green base, return those of the finding's tests that run here.
@@ -109,19 +111,19 @@ def _failure_of_oracle(diagnosis: Diagnosis, steps: Sequence[str], base: BaseCom
     verdict = apply_excuses(base.assessment.verdict, excuses)
     if base.is_green:
         passing = (name for name, result in verdict.tests.items() if result is CaseResult.PASSED)
-        return Failure(frozenset(same_tests(diagnosis.tests, list(passing))) - excuses.tests)
+        return KnownFailure(frozenset(same_tests(diagnosis.tests, list(passing))) - excuses.tests)
     failed_checks = {name for name, check in verdict.checks.items() if not check.passed} - excuses.checks
     linters = (name for name in failed_checks if not verdict.checks[name].runs_tests)
     named_linters = [] if diagnosis.tests else mentioned_in(" ".join(steps).lower(), linters)
     tests = same_tests(diagnosis.tests, verdict.failing_tests) or verdict.failing_tests
-    failure = Failure(errors=error_types(verdict.output), excused=excuses.tests | excuses.flaky)
+    failure = KnownFailure(errors=error_types(verdict.output), excused=excuses.tests | excuses.flaky)
     if tests and not named_linters:
         return replace(failure, tests=frozenset(tests))
     return replace(failure, checks=frozenset(named_linters or failed_checks))
 
 
 def diagnosis_blocks(
-    diagnosis: Diagnosis, failure: Failure, base: BaseCommit, context: SourceContext
+    diagnosis: Diagnosis, failure: KnownFailure, base: BaseCommit, context: SourceContext
 ) -> Iterator[ContextBlock]:
     """Yield what the agent is told: the cause, the culprit's diff, and how to run only these tests."""
     yield ContextBlock("The diagnosis, from logs and experiments", briefing.describe(diagnosis))
@@ -137,7 +139,7 @@ def diagnosis_blocks(
 
 
 def _experiment(
-    finding: Finding, first: Diagnosis, failure: Failure, base: BaseCommit, context: SourceContext
+    finding: Finding, first: Diagnosis, failure: KnownFailure, base: BaseCommit, context: SourceContext
 ) -> Diagnosis:
     is_reproduced = _is_reproduced(failure, base)
     if not is_reproduced and (flaky := flaky_on_base(first, base)):
@@ -158,11 +160,11 @@ def _experiment(
         return replace(first, notes=(_BUG,), is_unfinished=False)
 
 
-def _is_reproduced(failure: Failure, base: BaseCommit) -> bool:
+def _is_reproduced(failure: KnownFailure, base: BaseCommit) -> bool:
     return failure.job is not None or not base.is_green
 
 
-def _tested_on(diagnosis: Diagnosis, failure: Failure, base: BaseCommit) -> str:
+def _tested_on(diagnosis: Diagnosis, failure: KnownFailure, base: BaseCommit) -> str:
     """Return a digest that changes when experiments could show something new."""
     if not _is_reproduced(failure, base):
         return digest("green")

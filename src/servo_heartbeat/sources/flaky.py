@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from servo_heartbeat.diagnosis import briefing
 from servo_heartbeat.diagnosis.flakes import MAX_LUCK, Tally, measure, passes_needed
 from servo_heartbeat.diagnosis.reading import name_words, same_tests, with_tests
-from servo_heartbeat.diagnosis.runs import Failure, OutOfTime, State
+from servo_heartbeat.diagnosis.runs import KnownFailure, OutOfTime, RunState
 from servo_heartbeat.findings import (
     MERGED,
     Cause,
@@ -29,14 +29,7 @@ from servo_heartbeat.proof.verifier import BaseCommit, Verification
 from servo_heartbeat.report import Ending
 from servo_heartbeat.sources.diagnosing import diagnosis_blocks, open_runs
 from servo_heartbeat.sources.red_base import red_base_findings
-from servo_heartbeat.sources.source import (
-    AgentContext,
-    Candidate,
-    ContextBlock,
-    NoAgent,
-    Source,
-    SourceContext,
-)
+from servo_heartbeat.sources.source import AgentContext, Candidate, ContextBlock, NoAgent, Source
 from servo_heartbeat.system.clock import now, timestamp
 from servo_heartbeat.system.git import Patch
 
@@ -55,10 +48,6 @@ A test is flaky: on one commit it sometimes fails and sometimes passes. Find out
 Do not retry, skip or weaken it. Your patch is accepted only if ./oracle.sh passes in a clean checkout that
 has the patch and nothing else, and the test then passes many times in a row."""
 
-    def __init__(self, context: SourceContext) -> None:
-        super().__init__(context)
-        self._base: BaseCommit | None = None
-
     def read(self) -> Iterator[SourceResult]:
         """Yield nothing, because flakes are seen elsewhere. Resolve those that are fixed or long unseen."""
         inbox, expiry = self.context.inbox, timestamp(now() - _FORGET_AFTER)
@@ -70,9 +59,6 @@ has the patch and nothing else, and the test then passes many times in a row."""
         if over := frozenset(finding.finding_id for finding in own if _is_over(finding, expiry)):
             inbox.update(SourceResult(self.kind, scope=over))
         return iter(())
-
-    def check_base(self, base: BaseCommit) -> None:
-        self._base = base
 
     def record_runs(self, base: BaseCommit) -> None:
         """Record the flakes that this beat's runs have shown. A later beat works on them."""
@@ -88,8 +74,8 @@ has the patch and nothing else, and the test then passes many times in a row."""
 
     def agent_context(self, candidate: Candidate) -> AgentContext | NoAgent:
         """Measure the test's rate first. If it hardly ever fails here, no fix could be proven."""
-        lead, base = candidate.lead, self._base
-        if base is None or lead.diagnosis is None:
+        lead, base = candidate.lead, self.context.checked_base
+        if lead.diagnosis is None:
             return NoAgent.DENIED
         try:
             failure, tally = self._measure(lead, base)
@@ -133,7 +119,7 @@ has the patch and nothing else, and the test then passes many times in a row."""
         log.info("Running the flaky test %d times with the patch", needed)
         for number in range(1, needed + 1):
             verdict = base.verifier.run_experiment(patch, failure.selection)
-            if failure.judge(verdict).state is not State.PASSES:
+            if failure.judge(verdict).state is not RunState.PASSES:
                 why = f"The test is still flaky: it did not pass in run {number} of {needed} with the patch."
                 return replace(verification, ending=Ending.BELOW_THRESHOLD, explanation=why, verdict=verdict)
         why = (
@@ -151,10 +137,10 @@ has the patch and nothing else, and the test then passes many times in a row."""
         tests = lead.diagnosis.tests if lead.diagnosis else ()
         return f"Fix the flaky test {own_name(tests[0])}" if tests else cls.commit_subject(lead)
 
-    def _measure(self, finding: Finding, base: BaseCommit) -> tuple[Failure, Tally]:
+    def _measure(self, finding: Finding, base: BaseCommit) -> tuple[KnownFailure, Tally]:
         """Return how often the test fails on the base: alone, or else among all the others."""
         names = finding.diagnosis.tests if finding.diagnosis else ()
-        failure = Failure(frozenset(same_tests(names, base.assessment.verdict.tests)))
+        failure = KnownFailure(frozenset(same_tests(names, base.assessment.verdict.tests)))
         if not failure.tests:
             return failure, Tally()
         runs = open_runs(base, self.context)
@@ -175,10 +161,8 @@ def record_flakes(seen: Diagnosis, inbox: Inbox) -> None:
         if known and known.status is not Status.RESOLVED:
             inbox.put(replace(known, last_seen_at=timestamp(now())))
             continue
-        diagnosis = Diagnosis(Cause.FLAKY, (), seen.excerpt, None, commit=seen.commit)
-        diagnosis = replace(
-            with_tests(diagnosis, [test]), failed_runs=seen.failed_runs, total_runs=seen.total_runs
-        )
+        diagnosis = with_tests(Diagnosis(Cause.FLAKY, (), seen.excerpt, None, commit=seen.commit), [test])
+        diagnosis = replace(diagnosis, failed_runs=seen.failed_runs, total_runs=seen.total_runs)
         observation = Observation(
             finding_id=known.finding_id if known else digest("flaky", *name_words(test)),
             title=f"Flaky test: {test}",

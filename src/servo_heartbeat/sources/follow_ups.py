@@ -98,7 +98,7 @@ def next_follow_up(
     return follow_up if is_current or for_ci else follow_up.handed_over(_OUT_OF_DATE)
 
 
-def lead_of(pull: OwnPullRequest, findings: Mapping[str, Finding]) -> Finding | None:
+def _lead_of(pull: OwnPullRequest, findings: Mapping[str, Finding]) -> Finding | None:
     """Return the finding that holds the pull request's follow-up, or None if all of them are closed."""
     covered = [finding for finding in covered_findings(pull, findings) if not finding.is_closed]
     return min(covered, key=lambda item: (not item.follow_up, item.finding_id != pull.lead), default=None)
@@ -143,13 +143,14 @@ class RequestReader:
 
     def refresh(self, pull: OwnPullRequest, failures: Sequence[CiFailure] | None = None) -> Requests:
         """Read the conversation of an open pull request, and CI unless it is given. Update the record."""
-        lead = lead_of(pull, self._inbox.findings)
-        self._is_idle &= not (lead and lead.awaits_follow_up)
+        lead = _lead_of(pull, self._inbox.findings)
+        if lead and lead.awaits_follow_up:
+            self._is_idle = False
         conversation, remarks = self._read(pull.number, pull)
         if failures is None:
             failures = self._own_failures(pull)
         requests = Requests(conversation, remarks, failures)
-        if lead := lead_of(pull, self._inbox.findings):
+        if lead := _lead_of(pull, self._inbox.findings):
             limit = self._context.config.publish.max_follow_ups
             self._inbox.put(replace(lead, follow_up=next_follow_up(lead.follow_up, pull, requests, limit)))
         return requests
@@ -183,9 +184,8 @@ class RequestReader:
         """Return the writers' remarks. One author is always checked, and the next beat goes on from there."""
         ignored = set(self._last_visit(number).ignored) & {remark.key for remark in remarks}
         writers = set()
-        for index, author in enumerate(
-            authors_to_check([each for each in remarks if each.key not in ignored])
-        ):
+        authors = authors_to_check([remark for remark in remarks if remark.key not in ignored])
+        for index, author in enumerate(authors):
             if index and not self._may_spend_request():
                 break
             if is_writer(self._github, author):
@@ -202,7 +202,7 @@ class RequestReader:
     def _own_failures(self, pull: OwnPullRequest) -> list[CiFailure]:
         """Return what is red on the head, except for what was handled or came from a red default branch."""
         findings = self._inbox.findings
-        lead = lead_of(pull, findings)
+        lead = _lead_of(pull, findings)
         failures = red_workflows(self._github, pull.head)
         if self._may_spend_request() or (lead and lead.awaits_follow_up):
             failures += red_systems(self._github, pull.head)
@@ -238,12 +238,12 @@ class RequestReader:
 
     def _version(self, thread: _Thread) -> str:
         """Return what must change for a thread to be read again. A new lead lacks the old one's record."""
-        lead = thread.pull and lead_of(thread.pull, self._inbox.findings)
+        lead = thread.pull and _lead_of(thread.pull, self._inbox.findings)
         return digest(thread.updated_at, lead and lead.finding_id)
 
     def _awaits_ci(self, pull: OwnPullRequest | None) -> bool:
         """Return whether red CI would be a new request. A result of CI does not change `updated_at`."""
-        lead = lead_of(pull, self._inbox.findings) if pull and pull.state is PullState.OPEN else None
+        lead = _lead_of(pull, self._inbox.findings) if pull and pull.state is PullState.OPEN else None
         if pull is None or lead is None:
             return False
         return lead.follow_up is None or ci_request(pull) not in lead.follow_up.handled

@@ -196,7 +196,6 @@ class _Classifier:
         self._policy = policy
         self._known = known
         self._cursor = cursor
-        self._unchecked = cursor.unchecked
         self._authors = _AuthorChecks(github)
         self._identity = Identity(github, policy.publisher)
         self.listed: set[int] = set()
@@ -240,17 +239,17 @@ class _Classifier:
         for number in numbers - (taken & cursor.labelled):
             known = self._known.get(digest("issue", number))
             seen = self.observations.get(number) or (_as_observation(known) if known else None)
-            reason = HAS_PULL_REQUEST if number in taken else OPEN
-            if seen and {seen.actionable_reason, reason} == {OPEN, HAS_PULL_REQUEST}:
+            reason, opposite = (HAS_PULL_REQUEST, OPEN) if number in taken else (OPEN, HAS_PULL_REQUEST)
+            if seen and seen.actionable_reason == opposite:
                 self.observations[number] = replace(seen, actionable=reason == OPEN, actionable_reason=reason)
 
     def check_waiting_authors(self) -> None:
         """Check the authors that earlier beats had no request left for."""
-        for number, waiting in list(self._unchecked.items()):
+        for number, waiting in list(self._cursor.unchecked.items()):
             is_writer = self._authors.can_write(waiting.login)
             if is_writer is not None and (known := self._known.get(digest("issue", number))):
                 self.observations[number] = _with_checked_author(known, waiting, is_writer)
-                del self._unchecked[number]
+                del self._cursor.unchecked[number]
 
     def _may_be_own_pull_request(self, pull: Issue) -> bool:
         return (
@@ -275,7 +274,7 @@ class _Classifier:
             return UNTRUSTED, None
         is_writer = self._authors.can_write(issue.user.login)
         if is_writer is None:
-            self._unchecked[issue.number] = UncheckedAuthor(issue.user.login, basis, is_bug(issue))
+            self._cursor.unchecked[issue.number] = UncheckedAuthor(issue.user.login, basis, is_bug(issue))
             return UNTRUSTED, None
         return OPEN if is_writer else UNTRUSTED, basis
 

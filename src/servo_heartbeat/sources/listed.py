@@ -22,9 +22,8 @@ class CommitSource(ListedSource):
         try:
             log = git.run("log", f"-{_RECENT_COMMITS}", "-z", "--no-show-signature", "--format=%H %s")
         except ToolError as error:
-            yield SourceResult(
-                self.kind, health=SourceHealth.SKIPPED, cause=str(error).removeprefix("fatal: ")
-            )
+            cause = str(error).removeprefix("fatal: ")
+            yield SourceResult(self.kind, health=SourceHealth.SKIPPED, cause=cause)
             return
         entries = (entry.partition(" ") for entry in log.decode(errors="replace").split("\0") if entry)
         yield SourceResult(self.kind, tuple(_commit(sha, subject) for sha, _, subject in entries))

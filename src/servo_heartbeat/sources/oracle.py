@@ -30,7 +30,7 @@ from servo_heartbeat.proof.oracle import Verdict
 from servo_heartbeat.proof.verifier import BaseCommit
 from servo_heartbeat.sources.ci_logs import shortlist
 from servo_heartbeat.sources.diagnosing import flaky_on_base, is_unfinished
-from servo_heartbeat.sources.own_pulls import apply_pull_states
+from servo_heartbeat.sources.own_pulls import apply_pull_states_of
 from servo_heartbeat.sources.red_base import RedBaseSource, red_base_findings
 from servo_heartbeat.sources.source import Discovery, SourceContext
 from servo_heartbeat.system.clock import now, timestamp
@@ -94,7 +94,7 @@ def record_baseline(base: BaseCommit, context: SourceContext) -> bool:
     alerts = (_alert(alert, base.commit, assessment.obstacle),) if alert else ()
     inbox.update(SourceResult(SourceKind.HEALTH, alerts, scope=_ALERT_IDS))
     if context.config.network and not (alert or assessment.is_green or _ci_is_red(inbox.findings.values())):
-        _refuse_if_cut_off(assessment.verdict, context)
+        _refuse_if_network_is_the_cause(assessment.verdict, context)
 
     known = inbox.findings.get(_FINDING_ID)
     was_attempted = known is not None and known.attempts > 0
@@ -106,19 +106,16 @@ def record_baseline(base: BaseCommit, context: SourceContext) -> bool:
         observations = (_observation(verdict, base.commit, known),) if is_finding else ()
         inbox.update(SourceResult(SourceKind.ORACLE, observations))
 
-    if alert is NoticeCode.ORACLE_FLAKY:  # No experiments follow, but this much is shown.
+    if alert is NoticeCode.ORACLE_FLAKY:  # No experiments follow, but the runs so far show the cause.
         for red in red_base_findings(inbox.findings.values()):
             if red.diagnosis and (flaky := flaky_on_base(red.diagnosis, base)):
                 inbox.put(replace(red, diagnosis=flaky))
 
-    # Discovery applied the other pull requests. It could not apply these if the finding did not exist yet.
-    own_pulls = [pull for pull in context.discovery.own_pulls if pull.lead == _FINDING_ID]
-    for finding in apply_pull_states(inbox.findings, own_pulls):
-        inbox.put(finding)
+    apply_pull_states_of(_FINDING_ID, context)
     return alert is None
 
 
-def _refuse_if_cut_off(verdict: Verdict, context: SourceContext) -> None:
+def _refuse_if_network_is_the_cause(verdict: Verdict, context: SourceContext) -> None:
     """Refuse if the closed network is all that makes the tests fail. No agent should be paid to hide that."""
     if verdict.failing_tests and (error := only_network_error(verdict.output)):
         context.inbox.folder.remove(BASELINE)  # An allowed host may only be down.
@@ -141,7 +138,7 @@ def _first_diagnosis(base: BaseCommit, last_green: _LastGreen | None) -> Diagnos
 
 
 def _depends_on_verdict(finding: Finding) -> bool:
-    if finding.status in (Status.RESOLVED, Status.SKIPPED):
+    if finding.is_closed:
         return False
     has_patch = finding.status is Status.PASSED and bool(finding.outcome and finding.outcome.patch)
     is_about_oracle = finding.finding_id == _FINDING_ID or finding.finding_id in _ALERT_IDS
@@ -170,7 +167,7 @@ def _alert_code(
 
 
 def _ci_is_red(findings: Iterable[Finding]) -> bool:
-    return any(finding.source is SourceKind.CI for finding in red_base_findings(findings))
+    return bool(red_base_findings(findings, SourceKind.CI))
 
 
 def _alert(code: NoticeCode, commit: str, obstacle: str | None) -> Observation:

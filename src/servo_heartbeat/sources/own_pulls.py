@@ -50,9 +50,8 @@ def sync_own_pulls(context: SourceContext, github: GitHub) -> None:
         inbox.put(finding)
     if cursor.own_pulls != cached:
         save_cursor(cursor, inbox, policy_digest)
-    context.discovery = replace(
-        context.discovery, own_pulls=own_pulls, has_own_issues=bool(cursor.own_issues)
-    )
+    has_own_issues = bool(cursor.own_issues)
+    context.discovery = replace(context.discovery, own_pulls=own_pulls, has_own_issues=has_own_issues)
     add_to_track_record(inbox.folder, track_record_of(own_pulls))
 
 
@@ -125,7 +124,14 @@ def apply_pull_states(
             yield mark_declined(finding, own_pull.number)
         elif own_pull.state is PullState.OPEN:
             restored = _undo_decline(finding, own_pull)
-            yield _awaiting_review(restored, own_pull, findings.get(own_pull.lead))
+            yield _with_open_pull(restored, own_pull, findings.get(own_pull.lead))
+
+
+def apply_pull_states_of(lead_id: str, context: SourceContext) -> None:
+    """Apply the pull requests of a finding that was added after discovery, which has applied the others."""
+    own_pulls = [pull for pull in context.discovery.own_pulls if pull.lead == lead_id]
+    for finding in apply_pull_states(context.inbox.findings, own_pulls):
+        context.inbox.put(finding)
 
 
 def is_declined(finding: Finding, own_pull: OwnPullRequest) -> bool:
@@ -155,7 +161,7 @@ def _undo_decline(finding: Finding, own_pull: OwnPullRequest) -> Finding:
     return replace(finding, status=status, declined_in=None, keeps_skip=False)
 
 
-def _awaiting_review(finding: Finding, own_pull: OwnPullRequest, lead: Finding | None) -> Finding:
+def _with_open_pull(finding: Finding, own_pull: OwnPullRequest, lead: Finding | None) -> Finding:
     """Mark a finding with an open pull request as passed (tried, for a draft), unless it needs a retry."""
     if finding.status not in (Status.OPEN, Status.TRIED):
         return finding
@@ -214,12 +220,8 @@ def _with_closers(
     declined = [own_pull for own_pull in found if own_pull.state is PullState.DECLINED]
     for own_pull in [own_pull for own_pull in declined if own_pull.number not in states][-_MAX_CLOSERS:]:
         states[own_pull.number] = pulls.with_closer(own_pull).state
-    return tuple(
-        replace(own_pull, state=states.get(own_pull.number, own_pull.state))
-        if own_pull in declined
-        else own_pull
-        for own_pull in found
-    )
+    known = {own_pull.number: states[own_pull.number] for own_pull in declined if own_pull.number in states}
+    return tuple(replace(own_pull, state=known.get(own_pull.number, own_pull.state)) for own_pull in found)
 
 
 def _next_to_pay_for(findings: Mapping[str, Finding], discovery: Discovery) -> list[str]:

@@ -12,7 +12,7 @@ from servo_heartbeat.github.client import GitHub
 from servo_heartbeat.github.errors import GitHubError
 from servo_heartbeat.github.models import Run, newest_decisive
 from servo_heartbeat.sources.ci_checks import read_other_systems
-from servo_heartbeat.sources.ci_logs import failure_blocks, most_telling, read_log
+from servo_heartbeat.sources.ci_logs import failure_blocks, jobs_to_read, read_log
 from servo_heartbeat.sources.source import ContextBlock
 
 _EVENTS = ("pull_request", "push")  # Runs on other events, such as a labeller's, do not test the patch.
@@ -60,7 +60,7 @@ def describe_failures(github: GitHub, failures: Sequence[CiFailure]) -> list[Con
     blocks = []
     for failure in failures[:_MAX_FAILURES_READ]:
         text = f"{failure.evidence.workflow}\n{failure.detail}"
-        blocks += [ContextBlock("CI that fails on the pull request", text)]
+        blocks.append(ContextBlock("CI that fails on the pull request", text))
         blocks += failure_blocks(github, failure.evidence)
     return blocks
 
@@ -72,9 +72,11 @@ def _as_failure(github: GitHub, run: Run) -> CiFailure:
 
 
 def _outage_of(github: GitHub, run_id: int | None) -> Outage | None:
+    if not run_id:
+        return None
     outages = []
     with suppress(GitHubError):
-        for job in most_telling(github.failed_jobs(run_id)) if run_id else ():
+        for job in jobs_to_read(github.failed_jobs(run_id)):
             log = read_log(github, job)
             outages.append(find_outage(log.text, log.annotations, names_tests=bool(failing_tests(log.text))))
     return outages[0] if outages and all(outages) else None

@@ -37,7 +37,6 @@ from servo_heartbeat.sources.source import (
     FreeFix,
     Reproduction,
     Source,
-    SourceContext,
 )
 from servo_heartbeat.sources.watchers import fix_commands, rescan_findings, with_rescans
 from servo_heartbeat.system.git import Patch
@@ -59,14 +58,8 @@ The project's check, ./oracle.sh, fails. Make it pass by fixing the cause.
 Your patch is accepted only if ./oracle.sh passes in a clean checkout that has the patch and nothing else,
 and every test that runs today still runs."""
 
-    def __init__(self, context: SourceContext) -> None:
-        super().__init__(context)
-        self._base: BaseCommit | None = None  # set once it is checked
-
     def check_base(self, base: BaseCommit) -> None:
-        self._base = base
-        red = red_base_findings(self.context.inbox.findings.values())
-        diagnose([finding for finding in red if finding.source is self.kind], base, self.context)
+        diagnose(red_base_findings(self.context.inbox.findings.values(), self.kind), base, self.context)
 
     def reproduction(self, finding: Finding, base: BaseCommit) -> Reproduction:
         return Reproduction(is_reproduced=not (base.is_green or _is_only_flaky(finding, base)))
@@ -90,23 +83,21 @@ and every test that runs today still runs."""
 
     def agent_context(self, candidate: Candidate) -> AgentContext:
         """Return the diagnosis, and the failing workflows with their logs, the lead's first."""
-        lead, github, base = candidate.lead, self.context.github, self._base
-        red = red_base_findings(self.context.inbox.findings.values())
-        workflows = [finding for finding in red if finding.source is SourceKind.CI]
+        lead, github, base = candidate.lead, self.context.github, self.context.checked_base
+        workflows = red_base_findings(self.context.inbox.findings.values(), SourceKind.CI)
         workflows.sort(key=lambda finding: finding.finding_id != lead.finding_id)
         blocks: list[ContextBlock] = []
-        if lead.diagnosis and base:
+        if lead.diagnosis:
             failure = failure_here(lead, lead.diagnosis, base, self.context)
             blocks += diagnosis_blocks(lead.diagnosis, failure, base, self.context)
         for finding in workflows[:_MAX_WORKFLOWS_SHOWN]:
             blocks.append(ContextBlock("A failing workflow", f"{finding.title}\n{finding.detail}"))
-            if base and _fails_alike_here(finding, base):  # The oracle's output has the same tracebacks.
+            if _fails_alike_here(finding, base):  # The oracle's output has the same tracebacks.
                 blocks.append(ContextBlock("Failing jobs and steps", "\n".join(finding.evidence.failures)))
             elif github:
                 blocks += failure_blocks(github, finding.evidence)
         if lead.diagnosis is None:
-            output = base.verdict.output if base else ""
-            return AgentContext(Candidate((lead,)), blocks, Topic(output, is_log=True))
+            return AgentContext(Candidate((lead,)), blocks, Topic(base.verdict.output, is_log=True))
         topic, advice = briefing.topic(lead.diagnosis), briefing.advice(lead.diagnosis)
         return AgentContext(Candidate((lead,)), blocks, topic, advice)
 
@@ -136,12 +127,13 @@ and every test that runs today still runs."""
         return [] if base.is_green else [[Script(f"./{ORACLE}")]]
 
 
-def red_base_findings(findings: Iterable[Finding]) -> list[Finding]:
-    """Return the unresolved findings that say that the default branch is red."""
+def red_base_findings(findings: Iterable[Finding], source: SourceKind | None = None) -> list[Finding]:
+    """Return the unresolved findings that say that the default branch is red: all, or those of one source."""
+    sources = (source,) if source else RED_BASE_SOURCES
     return [
         finding
         for finding in findings
-        if finding.source in RED_BASE_SOURCES
+        if finding.source in sources
         and finding.status is not Status.RESOLVED
         and (finding.actionable or is_held(finding))
     ]
@@ -181,8 +173,8 @@ def is_broken_in_ci_too(findings: Iterable[Finding], base: BaseCommit) -> bool:
     """Return whether a commit or a release was shown to break tests both in CI and in this clone."""
     return any(
         finding.diagnosis.cause in (Cause.COMMIT, Cause.DEPENDENCY) and _fails_alike_here(finding, base)
-        for finding in red_base_findings(findings)
-        if finding.source is SourceKind.CI and finding.diagnosis
+        for finding in red_base_findings(findings, SourceKind.CI)
+        if finding.diagnosis
     )
 
 
@@ -201,8 +193,9 @@ def _is_only_flaky(finding: Finding, base: BaseCommit) -> bool:
     if diagnosis is None or diagnosis.cause is not Cause.FLAKY:
         return False
     failing = apply_excuses(base.assessment.verdict, base.assessment.excuses).failing_tests
-    is_named = bool(failing) == bool(diagnosis.tests)
-    return is_named and failing.issubset(same_tests(diagnosis.tests, failing))
+    if not failing:  # The oracle names no test, so the diagnosis must be about the checks as a whole.
+        return not diagnosis.tests
+    return failing.issubset(same_tests(diagnosis.tests, failing))
 
 
 def _lead(findings: Iterable[Finding]) -> Finding | None:

@@ -64,6 +64,7 @@ class Sources:
                 yield result
 
     def check_base(self, base: BaseCommit) -> None:
+        self.context.checked_base = base
         for source in self._by_kind.values():
             source.check_base(base)
 

@@ -59,6 +59,8 @@ class Discovery(Struct, frozen=True):
 class SourceContext(ExitStack):
     """What sources work with during one beat. Closing it removes the beat's workspaces."""
 
+    checked_base: BaseCommit  # set once the oracle has run on the base, which is before any attempt
+
     def __init__(
         self,
         inbox: Inbox,

@@ -23,7 +23,7 @@ from servo_heartbeat.findings import (
 from servo_heartbeat.proof.verifier import BaseCommit, Verification
 from servo_heartbeat.report import Ending
 from servo_heartbeat.sources.ci_replay import verify_with_jobs
-from servo_heartbeat.sources.own_pulls import apply_pull_states
+from servo_heartbeat.sources.own_pulls import apply_pull_states_of
 from servo_heartbeat.sources.red_base import red_base_findings
 from servo_heartbeat.sources.source import Candidate, FreeFix, NoAgent, Reproduction, Source
 from servo_heartbeat.system.git import Patch
@@ -67,11 +67,9 @@ class StopgapSource(Source):
     def last_resorts(self, base: BaseCommit) -> Iterator[FreeFix]:
         """Yield a stop-gap for each known cause, unless a real fix is proven."""
         inbox, config = self.context.inbox, self.context.config
+        attempt = digest(base.commit, config.setup, base.verifier.oracle.script, *config.network_in_digest)
         for finding_id, diagnosis in self._causes(base).items():
             known = inbox.findings.get(finding_id)
-            attempt = digest(
-                base.commit, config.setup, base.verifier.oracle.script, *config.network_in_digest
-            )
             if known and (known.status not in (Status.OPEN, Status.RESOLVED) or known.unfixed_on == attempt):
                 continue
             try:
@@ -98,9 +96,8 @@ class StopgapSource(Source):
     @classmethod
     def commit_subject(cls, lead: Finding) -> str:
         is_revert = lead.diagnosis is not None and lead.diagnosis.culprit
-        return (
-            f"Stop-gap: {'revert the commit' if is_revert else 'keep out the release'} that broke the checks"
-        )
+        action = "revert the commit" if is_revert else "keep out the release"
+        return f"Stop-gap: {action} that broke the checks"
 
     @classmethod
     def pull_title(cls, lead: Finding, count: int) -> str:
@@ -123,7 +120,7 @@ class StopgapSource(Source):
         return [item for item in red if item.diagnosis and stopgap_id(item.diagnosis) == finding_id]
 
     def _record(self, finding_id: str, diagnosis: Diagnosis) -> Finding:
-        """Put the stop-gap into the inbox, as its pull request leaves it if the state was lost."""
+        """Put the stop-gap into the inbox. If the state was lost, its pull request gives its status."""
         inbox = self.context.inbox
         observation = Observation(
             finding_id=finding_id,
@@ -136,9 +133,7 @@ class StopgapSource(Source):
             diagnosis=replace(diagnosis, excerpt=""),
         )
         inbox.update(SourceResult(self.kind, (observation,), scope=frozenset()))
-        own_pulls = [pull for pull in self.context.discovery.own_pulls if pull.lead == finding_id]
-        for finding in apply_pull_states(inbox.findings, own_pulls):
-            inbox.put(finding)
+        apply_pull_states_of(finding_id, self.context)
         return inbox.findings[finding_id]
 
     def _resolve_unneeded(self) -> None:

@@ -5,6 +5,7 @@ reads one list of checks again, because a check can end or be re-run without cha
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec import Struct, field
 
@@ -28,14 +29,25 @@ from servo_heartbeat.sources.ci_logs import shortlist
 from servo_heartbeat.sources.issue_sync import CURSOR_FILE, IssueCursor
 from servo_heartbeat.sources.pull_ci import newest_runs
 from servo_heartbeat.sources.source import SourceContext
-from servo_heartbeat.sources.update_pulls import BOTS, Reason, is_open_update, read_update, why_not_repaired
+from servo_heartbeat.sources.update_pulls import (
+    BOTS,
+    UpdateReason,
+    is_open_update,
+    read_update,
+    why_not_repaired,
+)
 from servo_heartbeat.system.files import read_plain_file
 
 _SAVED_FILE = "updates.json"
 _MAX_TEXT_LENGTH = 200
 _MAX_ORACLE_BYTES = 2**20
 # It takes a fetch or a run of the oracle to find these, so they are kept while `trust_basis` is the same.
-_LASTING_REASONS = (Reason.CONFLICTS, Reason.NOT_REPRODUCED, Reason.NEEDS_LOGINS, Reason.CHANGES_OTHER_FILES)
+_LASTING_REASONS = (
+    UpdateReason.CONFLICTS,
+    UpdateReason.NOT_REPRODUCED,
+    UpdateReason.NEEDS_LOGINS,
+    UpdateReason.CHANGES_OTHER_FILES,
+)
 
 
 class _Checks(Struct, frozen=True):
@@ -51,7 +63,7 @@ class _KnownPull(Struct):
     fingerprint: str
     checks: list[_Checks]  # one for each of `_READERS`
     turns: int = 0  # how many times one of those was read again
-    reason: Reason | None = None  # This and the next are read once it is red.
+    reason: UpdateReason | None = None  # This and the next are read once it is red.
     versions: str | None = None
 
     @property
@@ -68,14 +80,14 @@ def update_id(number: int | None) -> str:
 
 def read_updates(context: SourceContext) -> SourceResult | None:
     """Return the red updates, or None if there is nothing to report and no reason to ask GitHub."""
+    if context.github is None:
+        return None
     findings, config = context.inbox.findings, context.config
     own = {key: finding for key, finding in findings.items() if finding.source is SourceKind.UPDATE}
     # The list of issues has the pull requests too, so this much is known without a request.
     cursor = context.inbox.folder.load(CURSOR_FILE, IssueCursor) or IssueCursor()
     is_labelled = any(config.issues.label.casefold() in labels for labels in cursor.bot_pull_labels.values())
     is_in_doubt = not cursor.is_complete and any(each.status is not Status.RESOLVED for each in own.values())
-    if context.github is None:
-        return None
     if not (config.dependency_updates or is_labelled or is_in_doubt):
         return SourceResult(SourceKind.UPDATE) if own else None
     github = context.github.limited(QuotaShare.UPDATES)
@@ -90,34 +102,38 @@ def read_updates(context: SourceContext) -> SourceResult | None:
         if is_open_update(pull, default_branch)
         and (config.dependency_updates or pull.has_label(config.issues.label))
     ]
-    observations, cause = _Reader(github, context).read(pulls)
-    numbers = {finding.evidence.issue_number for finding in own.values()} - {pull.number for pull in listed}
-    unlisted = (
-        number for number in numbers if not is_complete and (number in cursor.open or not cursor.is_complete)
-    )
+    observations, cause = _UpdateReader(github, context).read(pulls)
+    # An update that an incomplete list lacks may still be open, unless the list of issues rules that out.
+    unlisted = {finding.evidence.issue_number for finding in own.values()} - {pull.number for pull in listed}
+    may_be_open = (number for number in unlisted if number in cursor.open or not cursor.is_complete)
+    undecided = frozenset(() if is_complete else map(update_id, may_be_open))
     health = SourceHealth.PARTIAL if cause else SourceHealth.OK
-    return SourceResult(SourceKind.UPDATE, observations, health, cause, frozenset(map(update_id, unlisted)))
+    return SourceResult(SourceKind.UPDATE, observations, health, cause, undecided)
 
 
-class _Reader:
+class _UpdateReader:
+    """Reads the checks of the open updates, and saves them for the next beat."""
+
     def __init__(self, github: GitHub, context: SourceContext) -> None:
         self._github, self._config, self._inbox = github, context.config, context.inbox
         self._known = self._inbox.folder.load(_SAVED_FILE, dict[int, _KnownPull]) or {}
 
     def read(self, pulls: Sequence[PullRequest]) -> tuple[tuple[Observation, ...], str | None]:
         """Return the observations, and why any are missing. The next beat goes on from there."""
-        prints = {pull.number: self._fingerprint(pull) for pull in pulls}
-        self._known = {key: each for key, each in self._known.items() if each.fingerprint == prints.get(key)}
+        fingerprints = {pull.number: self._fingerprint(pull) for pull in pulls}
+        self._known = {
+            number: known
+            for number, known in self._known.items()
+            if known.fingerprint == fingerprints.get(number)
+        }
         observations, cause = [], None
         try:
             self._read_one_list_again([pull for pull in pulls if pull.number in self._known])
             for pull in pulls:
                 if pull.number not in self._known:
-                    checks = [_read_checks(0, self._github, pull)]
-                    is_red = checks[0].run_id is not None  # Other systems then add nothing.
-                    checks += (_Checks() if is_red else _read_checks(i, self._github, pull) for i in (1, 2))
+                    checks = _all_checks(self._github, pull.head.sha)
                     turns = min((each.turns for each in self._known.values()), default=0)
-                    self._known[pull.number] = _KnownPull(prints[pull.number], checks, turns)
+                    self._known[pull.number] = _KnownPull(fingerprints[pull.number], checks, turns)
                 if observation := self._observe(pull, self._known[pull.number]):
                     observations.append(observation)
         except GitHubError as error:
@@ -133,11 +149,12 @@ class _Reader:
         return digest(pull.head.sha, pull.updated_at, *settings, *runs)
 
     def _read_one_list_again(self, unchanged: Sequence[PullRequest]) -> None:
+        """Read one list of checks of one pull request. They all take turns."""
         if pull := min(unchanged, key=lambda pull: self._known[pull.number].turns, default=None):
             known = self._known[pull.number]
             index = known.turns % len(_READERS)
             known.turns += 1
-            known.checks[index] = _read_checks(index, self._github, pull)
+            known.checks[index] = _READERS[index](self._github, pull.head.sha)
 
     def _observe(self, pull: PullRequest, known: _KnownPull) -> Observation | None:
         """Return the pull request as a finding. It outlasts a rebase, until its failed checks pass."""
@@ -145,17 +162,14 @@ class _Reader:
         earlier = finding.evidence.failures if finding and finding.status is not Status.RESOLVED else ()
         if not known.failures and known.have_passed(earlier):
             return None
-        if known.failures and known.reason in (None, Reason.HAS_MOVED):
+        if known.failures and known.reason in (None, UpdateReason.HAS_MOVED):
             update = read_update(self._github, pull)
-            known.reason = why_not_repaired(self._github, update, self._config) or Reason.RED
+            known.reason = why_not_repaired(self._github, update, self._config) or UpdateReason.RED
             known.versions = update.versions
         basis = self._basis(pull, finding)
-        reason: str = known.reason if known.failures and known.reason else Reason.NOT_RED
-        if (
-            finding
-            and finding.evidence.trust_basis == basis
-            and finding.actionable_reason in _LASTING_REASONS
-        ):
+        reason: str = known.reason if known.failures and known.reason else UpdateReason.NOT_RED
+        is_unchanged = finding is not None and finding.evidence.trust_basis == basis
+        if finding and is_unchanged and finding.actionable_reason in _LASTING_REASONS:
             reason = finding.actionable_reason
         bot = BOTS[pull.user.login if pull.user else ""]
         return Observation(
@@ -170,9 +184,9 @@ class _Reader:
                 failures=shortlist(known.failures) or earlier,
                 trust_basis=basis,
             ),
-            actionable=reason == Reason.RED,
+            actionable=reason == UpdateReason.RED,
             actionable_reason=reason,
-            priority=1 if reason == Reason.RED else 0,
+            priority=1 if reason == UpdateReason.RED else 0,
             evidence_digest=known.versions,
         )
 
@@ -184,13 +198,11 @@ class _Reader:
         return digest(pull.head.sha, oracle, *settings)
 
 
-def _read_checks(index: int, github: GitHub, pull: PullRequest) -> _Checks:
-    try:
-        return _READERS[index](github, pull.head.sha)
-    except GitHubError as error:
-        if error.is_lasting and index:  # The permissions for other CI systems are optional.
-            return _Checks()
-        raise
+def _all_checks(github: GitHub, head: str) -> list[_Checks]:
+    """Return the result of each of `_READERS`. If a workflow is red, other systems add nothing."""
+    workflows = _workflow_checks(github, head)
+    is_red = workflows.run_id is not None
+    return [workflows, *(_Checks() if is_red else read(github, head) for read in _READERS[1:])]
 
 
 def _workflow_checks(github: GitHub, head: str) -> _Checks:
@@ -200,8 +212,17 @@ def _workflow_checks(github: GitHub, head: str) -> _Checks:
     return _Checks(passed, failed[0].id if failed else None)
 
 
+def _other_checks(read: Callable[[GitHub, str], dict[str, bool]], github: GitHub, head: str) -> _Checks:
+    try:
+        return _Checks(read(github, head))
+    except GitHubError as error:
+        if error.is_lasting:  # The permissions for other CI systems are optional.
+            return _Checks()
+        raise
+
+
 _READERS: tuple[Callable[[GitHub, str], _Checks], ...] = (
     _workflow_checks,
-    lambda github, head: _Checks(check_run_results(github, head)),
-    lambda github, head: _Checks(status_results(github, head)),
+    partial(_other_checks, check_run_results),
+    partial(_other_checks, status_results),
 )

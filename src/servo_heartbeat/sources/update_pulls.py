@@ -1,6 +1,6 @@
 """Decides which pull requests are dependency updates that may be repaired, and reads what they change.
 
-The beat and the publisher both ask here, so that the publisher takes nothing on the beat's word.
+The beat and the publisher both ask here, so that the publisher does not have to trust the beat.
 """
 
 from collections.abc import Callable
@@ -25,7 +25,7 @@ _GITHUB = "web-flow"  # the committer of what a bot commits through the API
 _PAGE = 100  # Only one page of commits, and one of files, is read.
 
 
-class Reason(StrEnum):
+class UpdateReason(StrEnum):
     """An update's `actionable_reason`. Only the first lets it be repaired. render/words.py has the texts."""
 
     RED = "update_red"
@@ -50,21 +50,18 @@ class Update(Struct, frozen=True):
     files: list[PullFile]
 
     @property
-    def obstacle(self) -> Reason | None:
+    def obstacle(self) -> UpdateReason | None:
         """What in the commits or the files rules out a repair, if anything."""
         paths = [file.filename for file in self.files]
-        if any(
-            path.startswith(".github/workflows/") or path.endswith(("action.yml", "action.yaml"))
-            for path in paths
-        ):
-            return Reason.CHANGES_WORKFLOWS
+        if any(map(_is_workflow_or_action, paths)):
+            return UpdateReason.CHANGES_WORKFLOWS
         if max(len(self.commits), len(paths)) >= _PAGE:
-            return Reason.TOO_LARGE
+            return UpdateReason.TOO_LARGE
         if not self.commits or self.commits[-1].sha != self.pull.head.sha:
-            return Reason.HAS_MOVED
+            return UpdateReason.HAS_MOVED
         if not all(map(self._is_by_the_bot, self.commits)):
-            return Reason.HAS_OTHER_COMMITS
-        return None if paths and all(map(is_manifest, paths)) else Reason.CHANGES_OTHER_FILES
+            return UpdateReason.HAS_OTHER_COMMITS
+        return None if paths and all(map(is_manifest, paths)) else UpdateReason.CHANGES_OTHER_FILES
 
     @property
     def versions(self) -> str:
@@ -87,26 +84,24 @@ class Update(Struct, frozen=True):
 def is_open_update(pull: PullRequest, default_branch: str | None) -> bool:
     """Return whether a bot opened this pull request, from this repository to its default branch."""
     is_by_bot = pull.user is not None and pull.user.login in BOTS
-    return (
-        is_by_bot and pull.state == "open" and pull.is_from(pull.head.ref) and pull.base.ref == default_branch
-    )
+    is_internal = pull.is_from(pull.head.ref) and pull.base.ref == default_branch
+    return is_by_bot and is_internal and pull.state == "open"
 
 
 def read_update(github: GitHub, pull: PullRequest) -> Update:
     return Update(pull, github.pull_commits(pull.number), github.pull_files(pull.number))
 
 
-def why_not_repaired(github: GitHub, update: Update, config: Config) -> Reason | None:
+def why_not_repaired(github: GitHub, update: Update, config: Config) -> UpdateReason | None:
     """Return why the update must not be repaired, or None if it may be. The bots add labels too."""
     pull, label = update.pull, config.issues.label
     if not is_open_update(pull, github.repository().default_branch):
-        return Reason.NOT_OPEN
+        return UpdateReason.NOT_OPEN
     if update.obstacle or config.dependency_updates:
         return update.obstacle
-    is_asked_for = pull.has_label(label) and labelling_by_writer(
-        github, github.issue_events(pull.number), label
-    )
-    return None if is_asked_for else Reason.LABEL_UNCONFIRMED
+    if pull.has_label(label) and labelling_by_writer(github, github.issue_events(pull.number), label):
+        return None
+    return UpdateReason.LABEL_UNCONFIRMED
 
 
 def is_head_approved(github: GitHub, update: Update, label: str) -> bool:
@@ -143,3 +138,7 @@ def fetch_changes(update: Update, fetch_with_parents: Callable[[str, int], Git])
         for change in changes
     )
     return changes if is_plain else None
+
+
+def _is_workflow_or_action(path: str) -> bool:
+    return path.startswith(".github/workflows/") or path.endswith(("action.yml", "action.yaml"))

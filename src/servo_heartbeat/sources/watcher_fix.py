@@ -1,4 +1,4 @@
-"""Makes a watcher's free fix in full: it fixes what it causes, spares declined hits, and formats.
+"""Runs a watcher's fixer. Then fixes the hits that it caused, restores declined hits, and formats.
 
 A hit is declined if its finding is skipped, or if `select` or `ignore` leaves out its rule.
 """
@@ -114,11 +114,12 @@ class WatcherFix:
         """Return the skipped findings that a fixer may change, if the last scan showed them."""
         name = self._watcher.name
         cursor = self._inbox.folder.load(watcher_file(name), WatcherCursor) or WatcherCursor()
-        shown = (
-            item for key, item in watcher_findings(name, self._inbox).items() if key in cursor.signatures
-        )
-        skipped = (item for item in shown if item.status is Status.SKIPPED)
-        return [_hit_of(item) for item in skipped if self._watcher.may_fix(item.evidence.fixable)]
+        return [
+            _hit_of(finding)
+            for finding_id, finding in watcher_findings(name, self._inbox).items()
+            if finding.status is Status.SKIPPED and finding_id in cursor.signatures
+            if self._watcher.may_fix(finding.evidence.fixable)
+        ]
 
     def _ignored_hits(self, hits: Sequence[Hit], fixed_rules: set[str]) -> list[Hit]:
         """Return the hits of the ignored rules that have the same fix command as one of `fixed_rules`."""
@@ -143,9 +144,8 @@ class WatcherFix:
         with suppress(ScanFailed):
             line_maps = parse_diff(self._shell().run(_DIFF).stdout)
             fewer = _count(before) - _count(self._fixable_hits(self._watcher.units(line_maps)))
-            declined_in, older_in = (
-                _by_path(hit for hit in hits if (hit.rule, hit.path) in fewer) for hits in (declined, older)
-            )
+            declined_in = _by_path(hit for hit in declined if (hit.rule, hit.path) in fewer)
+            older_in = _by_path(hit for hit in older if (hit.rule, hit.path) in fewer)
             unwanted_in = _by_path(unwanted)
             for path, line_map in line_maps.items():
                 kept = declined_in[path] + older_in[path]

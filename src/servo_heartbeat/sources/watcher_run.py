@@ -109,22 +109,19 @@ class WatcherRun:
         tracked = self._target.tree().files
         hits = {finding_id: diff.seen[finding_id] for finding_id in finding_ids}
         protected, tests = self._protected_and_test_files({signed.hit.path for signed in hits.values()})
+        older = set(diff.cursor.older or ())
 
-        def why_unfixable(hit: Hit) -> str | None:
+        def why_left_alone(finding_id: str, hit: Hit) -> str | None:
+            if finding_id in older:
+                return NOT_NEW
             if hit.path and hit.path not in tracked:
                 return "not_in_repository"
             if hit.path in protected or (hit.path in tests and not self._watcher.may_fix_in_a_test(hit)):
                 return "fix_is_in_the_judge"
             return "no_fix_released" if hit.awaits_release else None
 
-        older = set(diff.cursor.older or ())
         return [
-            to_observation(
-                finding_id,
-                signed,
-                self._watcher,
-                NOT_NEW if finding_id in older else why_unfixable(signed.hit),
-            )
+            to_observation(finding_id, signed, self._watcher, why_left_alone(finding_id, signed.hit))
             for finding_id, signed in hits.items()
         ]
 
@@ -137,7 +134,7 @@ class WatcherRun:
         self._apply_cursor(cursor, diff.unwatched)
         apply_skipped_rules(inbox, [*diff.new, *diff.reopened])
         alerts = (_scan_alert(name, diff.failures),) if diff.failures else ()
-        inbox.update(SourceResult(SourceKind.HEALTH, alerts, scope=frozenset({watcher_alert_id(name)})))
+        inbox.update(SourceResult(SourceKind.HEALTH, alerts, scope=frozenset({_alert_id(name)})))
         inbox.save_changes()  # First, because a cursor that is ahead of the inbox would hide findings.
         if cursor != self._cursor:
             inbox.folder.write(watcher_file(name), to_json(cursor))
@@ -152,13 +149,10 @@ class WatcherRun:
         rules = RuleContext(self._config.protect, prefix, oracle, tracked, Secrets())
         files = tree.files.intersection(paths)
         any_file = Blob(FileMode.FILE, b"")
-        violations = check_protected_files(
-            tuple(Change(prefix + path, any_file, any_file) for path in files), rules
-        )
-        protected = {violation.path.removeprefix(prefix) for violation in violations} | watcher_files(
-            self._watcher
-        )
-        return protected, {path for path in files if is_test_path(prefix + path, rules)}
+        patch = tuple(Change(prefix + path, any_file, any_file) for path in files)
+        protected = {violation.path.removeprefix(prefix) for violation in check_protected_files(patch, rules)}
+        tests = {path for path in files if is_test_path(prefix + path, rules)}
+        return protected | watcher_files(self._watcher), tests
 
     def _apply_cursor(self, cursor: WatcherCursor, unwatched: Collection[str]) -> None:
         """Give each finding what only the cursor knows: its file's new name, and advice from `watch emit`."""
@@ -226,7 +220,7 @@ def to_observation(
     )
 
 
-def watcher_alert_id(watcher: str) -> str:
+def _alert_id(watcher: str) -> str:
     """Return the id of the watcher's one health alert."""
     return digest("health", NoticeCode.WATCHER_FAILED, watcher)
 
@@ -234,7 +228,7 @@ def watcher_alert_id(watcher: str) -> str:
 def watcher_alert(watcher: str, problem: str, detail: str) -> Observation:
     title = f"The watcher {watcher} {problem}"
     return health_alert(
-        watcher_alert_id(watcher), NoticeCode.WATCHER_FAILED, title, detail, Evidence(watcher=watcher)
+        _alert_id(watcher), NoticeCode.WATCHER_FAILED, title, detail, Evidence(watcher=watcher)
     )
 
 

@@ -58,8 +58,6 @@ Fix the scanner's findings below. The project's check, ./oracle.sh, passes today
 Your patch is accepted only if a new scan no longer shows them and shows nothing new, nothing was silenced,
 and ./oracle.sh still passes in a clean checkout that has the patch and nothing else."""
 
-    _base: BaseCommit  # set once it is checked
-
     def read(self) -> Iterator[SourceResult]:
         """Run a cycle of each watcher. Each saves its own findings, so the result only reports health."""
         context = self.context
@@ -72,14 +70,9 @@ and ./oracle.sh still passes in a clean checkout that has the patch and nothing 
         if cycles := [run.emit(run.scan(), context.run_id, {}) for run in runs]:
             yield _health_of(cycles)
 
-    def check_base(self, base: BaseCommit) -> None:
-        self._base = base
-
     def group(self, queued: Sequence[Finding]) -> list[Candidate]:
-        return [
-            Candidate(group)
-            for group in _by_rule(finding for finding in queued if finding.source is self.kind)
-        ]
+        own = (finding for finding in queued if finding.source is self.kind)
+        return [Candidate(group) for group in _by_rule(own)]
 
     def free_fix(
         self, candidate: Candidate, planned: Sequence[Candidate], base: BaseCommit
@@ -89,14 +82,11 @@ and ./oracle.sh still passes in a clean checkout that has the patch and nothing 
             return None
         if watcher.settings.fix:
             # A `fix` from the config is not told a rule, so it runs once for all of the watcher's rules.
-            others = (other for other in planned if other is not candidate)
-            more = (
-                finding
-                for other in others
-                if other.lead.evidence.watcher == watcher.name
-                for finding in other.findings
-            )
-            candidate = Candidate((*candidate.findings, *more))
+            findings = candidate.findings
+            for other in planned:
+                if other is not candidate and other.lead.evidence.watcher == watcher.name:
+                    findings += other.findings
+            candidate = Candidate(findings)
         if not (commands := fix_commands(candidate.findings, self.context)):
             return None
         fixer = self._fixer_digest(watcher, base)
@@ -160,7 +150,8 @@ and ./oracle.sh still passes in a clean checkout that has the patch and nothing 
 
     def _hold_those_in_tests(self, candidate: Candidate) -> Iterator[Finding]:
         """Yield the findings that an agent may be paid for. Its change to a test could not be proven."""
-        rules = self._base.verifier.rule_context(self._base.verdict)
+        base = self.context.checked_base
+        rules = base.verifier.rule_context(base.verdict)
         for finding in candidate.findings:
             if (path := finding.evidence.path) and is_test_path(rules.prefix + path, rules):
                 self.context.inbox.put(put_on_hold(finding, HoldReason.CHANGES_TESTS))
