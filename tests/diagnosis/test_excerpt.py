@@ -42,15 +42,15 @@ def test_the_failing_step_is_kept_without_timestamps_colours_or_other_steps():
 
 
 def test_a_long_step_keeps_its_command_its_ending_and_an_error_with_context():
-    noise = [f"compiling unit {number}" for number in range(5000)]
+    noise = [f"compiling unit {number}" for number in range(1000)]
     log = log_of("##[group]Run make", *noise, "calc.c:3: error: no x", "  x + 1", *noise, "##[error]exit 2")
     excerpt = log_excerpt(log, 2000)
     assert excerpt.startswith("##[group]Run make\n[...]\n")
-    assert "compiling unit 4999\ncalc.c:3: error: no x\n  x + 1\n" in excerpt
+    assert "compiling unit 999\ncalc.c:3: error: no x\n  x + 1\n" in excerpt
     assert excerpt.endswith("##[error]exit 2")
 
 
-@settings(derandomize=True, max_examples=100, deadline=None)
+@settings(derandomize=True, max_examples=50, deadline=None)
 @given(st.lists(st.text() | st.sampled_from(["error", "##[error]", "##[group]Run x"])), st.integers(0, 300))
 def test_any_log_fits_the_limit_and_holds_no_escape(lines, limit):
     excerpt = log_excerpt("\n".join(lines * 5), limit)

@@ -14,6 +14,8 @@ pytestmark = pytest.mark.integration
 
 FAILED = "FAIL: test_add (test_calc.Adding.test_add)\nAssertionError: -1 != 5\n"
 A_TEST = "import unittest\n\n{}\n\n\nclass Test(unittest.TestCase):\n    def test_{}(self):\n        {}\n"
+# A steady failure is as steady after one more run as after five. The flaky test has the real number.
+FEWER_REPEATS = "from servo_heartbeat.diagnosis import experiments\nexperiments._RUNS_BEFORE_BLAME = 1"
 
 
 @pytest.fixture
@@ -38,8 +40,9 @@ def break_after_green(project, hub, files=None, before=1, after=1, log=FAILED):
     return culprit
 
 
-def beat(project, hub):
-    done = project.run("run", env=hub.environment())
+def beat(project, hub, hook=FEWER_REPEATS, **variables):
+    (project.home / "hook.py").write_text(hook)
+    done = project.run("run", env=hub.environment() | {"STEP_HOOK": f"{project.home}/hook.py"} | variables)
     assert done.code == 0
     return done
 
@@ -63,11 +66,8 @@ def test_a_shallow_clone_is_bisected_and_the_revert_is_a_stopgap_until_the_real_
     assert (found["cause"], found["culprit"], found["last_green"]) == ("commit", culprit, green)
     assert found["bisect_runs"] <= 2 + 2
     assert len((project.home / "other").read_text()) <= 5  # Only the base, CI's commit and the proof run it.
-    assert (done.attempt["source"], done.attempt["status"], done.json["spent_usd"]) == (
-        "stopgap",
-        "passed",
-        0,
-    )
+    assert (done.attempt["source"], done.attempt["status"]) == ("stopgap", "passed")
+    assert done.json["spent_usd"] == 0
     assert (finding["status"], finding["attempts"]) == ("open", 0)
     assert shallow.git("rev-list", "--count", "HEAD") == "1"
 
@@ -102,7 +102,7 @@ def test_a_shallow_clone_is_bisected_and_the_revert_is_a_stopgap_until_the_real_
 def test_a_revert_that_takes_back_a_test_is_only_a_draft_and_publishing_recomputes_it(project, hub):
     project.configure(sandbox="none", publish={"drafts": True}).commit()
     new_test = {"test_new.py": A_TEST.format("from calc import add", "new", "assert add('1', 1) == 2")}
-    break_after_green(project, hub, new_test, log="ERROR: test_new (test_new.Test.test_new)")
+    break_after_green(project, hub, new_test, before=0, log="ERROR: test_new (test_new.Test.test_new)")
     hub.host(project)
 
     attempt = beat(project, hub).attempt
@@ -119,16 +119,20 @@ def test_a_revert_that_takes_back_a_test_is_only_a_draft_and_publishing_recomput
     assert [pull.draft for pull in hub.pulls] == [True]
 
 
-def test_experiments_go_on_in_the_next_beat_and_repeat_no_run(project, hub):
-    project.configure(sandbox="none", budget={"diagnosis": 0.001}).commit()
-    culprit = break_after_green(project, hub)
+def test_experiments_go_on_in_the_next_beat_and_a_revert_that_conflicts_is_no_stopgap(project, hub):
+    hub.add_run("CI", "success", sha=project.configure(sandbox="none", budget={"diagnosis": 0.001}).commit())
+    culprit = project.write({"calc.py": BROKEN}).commit()
+    project.write({"calc.py": BROKEN.replace("a - b", "(a - b)")}).commit()
+    hub.add_run("CI", "failure", sha=project.head, log=FAILED)
 
     first = beat(project, hub)
     assert (diagnosis(project)["cause"], diagnosis(project)["is_unfinished"]) == ("unknown", True)
     second = beat(project.configure(sandbox="none"), hub)
 
     runs = [line for line in (first.stderr + second.stderr).splitlines() if "Diagnosing" in line]
-    assert (diagnosis(project)["culprit"], len(runs)) == (culprit, len(set(runs)))
+    assert len(runs) == len(set(runs))
+    assert (diagnosis(project)["culprit"], second.json["attempts"]) == (culprit, [])
+    assert "Its revert conflicts" in (project.triage / "report.md").read_text()
 
 
 def test_for_another_ci_system_a_green_commit_is_searched_and_an_unclear_one_skipped(project, hub):
@@ -177,16 +181,6 @@ def test_a_commit_is_blamed_only_for_the_tests_that_it_broke(project, hub):
     assert "Diagnosing" not in beat(project, hub).stderr
 
 
-def test_a_culprit_whose_revert_conflicts_is_named_without_a_stopgap(project, hub):
-    hub.add_run("CI", "success", sha=project.head)
-    culprit = project.write({"calc.py": BROKEN}).commit()
-    project.write({"calc.py": BROKEN.replace("a - b", "(a - b)")}).commit()
-    hub.add_run("CI", "failure", sha=project.head, log=FAILED)
-
-    assert (beat(project, hub).json["attempts"], diagnosis(project)["culprit"]) == ([], culprit)
-    assert "Its revert conflicts" in (project.triage / "report.md").read_text()
-
-
 def test_missing_tags_hold_up_nothing_if_a_commit_broke_the_same_tests_in_ci(project, hub, tmp_path):
     project.write({"oracle.sh": "#!/bin/sh\necho version; git describe\npython3 -m unittest\n"}).commit()
     break_after_green(project, hub, before=0, after=0)
@@ -224,7 +218,7 @@ def test_a_flaky_test_blames_no_commit_and_its_fix_needs_many_passes(project, hu
     project.with_agent(agent, sandbox="none", budget={"max_iterations": 2}).commit()
     break_after_green(project, hub, {"README": "text"}, log="FAIL: test_luck (test_luck.Test.test_luck)")
 
-    assert beat(project, hub).json["attempts"] == []
+    assert beat(project, hub, hook="").json["attempts"] == []
     assert (diagnosis(project)["cause"], diagnosis(project, "flaky")["failed_runs"] > 0) == ("flaky", True)
 
     attempt = beat(project, hub).attempt
@@ -258,11 +252,8 @@ def test_a_release_is_narrowed_to_one_package_and_pinned(project, hub):
 
 
 def test_an_indirect_npm_release_is_found_by_the_date_of_the_last_green_run(project, hub):
-    path, old, new = (
-        f"{PATH}:{Path(require('npm')).parent}",
-        "2020-01-01T00:00:00Z",
-        datetime.now(UTC).isoformat(),
-    )
+    path = f"{PATH}:{Path(require('npm')).parent}"
+    old, new = "2020-01-01T00:00:00Z", datetime.now(UTC).isoformat()
     shop = ("module.exports = require('madeup-rates')", {"madeup-rates": "^1.0.0"})
     releases = [
         ("madeup-shop", "1.0.0", old, *shop),
@@ -281,7 +272,7 @@ def test_an_indirect_npm_release_is_found_by_the_date_of_the_last_green_run(proj
         hub.add_run("CI", "success", sha=project.head)
         hub.add_run("CI", "failure", sha=project.head, event="schedule", log="Error: it exited 1")
 
-        attempt = project.run("run", env=hub.environment() | {"PATH": path}).attempt
+        attempt = beat(project, hub, PATH=path).attempt
 
     assert (diagnosis(project)["package"], attempt["status"]) == ("madeup-rates", "passed")
     assert '"overrides": {"madeup-rates": "<1.1.0"}' in (project.path / attempt["patch"]).read_text()

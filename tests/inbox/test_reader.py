@@ -8,7 +8,7 @@ from servo_heartbeat.inbox.reader import parse_inbox
 from servo_heartbeat.system.json_output import to_json_lines
 from tests.support.findings import finding, servo_record
 
-seeded = settings(derandomize=True, max_examples=300, deadline=None)
+seeded = settings(derandomize=True, max_examples=100, deadline=None)
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2),

@@ -358,7 +358,7 @@ def test_an_expired_log_is_asked_for_once(hub, beats):
 
 
 def test_the_agent_gets_the_failing_steps_and_their_logs_within_bounds(hub, beats):
-    log = "noise\n" * 5000 + ADD_FAILS
+    log = f"{'noise ' * 20}\n" * 150 + ADD_FAILS  # One alone is over the bound.
     failing = [Job(f"test {number}", log=log) for number in range(9)]
     hub.add_run(jobs=[Job("docs", conclusion="success", log="fine"), *failing])
     text = beats.blocks(beats.next()[CI_ON_MAIN])

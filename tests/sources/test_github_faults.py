@@ -155,7 +155,7 @@ def test_a_slow_source_is_cut_short_before_the_beats_deadline_so_that_the_others
             is_over.wait(60)
 
     hub.before = hang
-    done = red.configure(budget={"deadline": 10}).run("discover", env=hub.environment())
+    done = red.configure(budget={"deadline": 6}).run("discover", env=hub.environment())
     is_over.set()
 
     assert (done.json["sources"]["ci"], done.json["sources"]["issue"]) == ("ok", "skipped")

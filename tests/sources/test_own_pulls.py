@@ -1,4 +1,5 @@
 import shutil
+from unittest import mock
 
 import pytest
 from msgspec.structs import replace
@@ -70,24 +71,17 @@ def test_new_evidence_is_not_paid_for_while_the_pull_request_is_open_but_reopen_
     assert [status(repo, reopen=(finding.finding_id,)), status(repo)] == [Status.OPEN] * 2
 
 
-def test_a_closed_pull_request_skips_its_finding_once(repo, hub):
-    hub.close(hub.pulls[0])
-    [finding] = discovered(repo)
-    assert finding.status is Status.SKIPPED
+def test_each_close_of_a_pull_request_skips_its_finding_once_and_reopening_it_undoes_that(repo, hub):
+    statuses = []
+    for state in ("closed", "open", "closed"):
+        hub.pulls[0].state = state
+        [finding] = discovered(repo)
+        statuses.append(finding.status)
+    assert statuses == [Status.SKIPPED, Status.PASSED, Status.SKIPPED]
 
     assert [status(repo, reopen=(finding.finding_id,)), status(repo)] == [Status.OPEN] * 2
     repo.save(repo.proven(*repo.findings(SourceKind.ISSUE), at=STAMP.replace("03-01", "03-02")))
     assert (write_kinds(repo.publish()), status(repo)) == (["open_pull_request"], Status.PASSED)
-
-
-def test_reopening_a_pull_request_undoes_the_skip_and_closing_it_skips_again(repo, hub):
-    [pull] = hub.pulls
-    statuses = []
-    for state in ("closed", "open", "closed"):
-        pull.state = state
-        statuses.append(status(repo))
-
-    assert statuses == [Status.SKIPPED, Status.PASSED, Status.SKIPPED]
 
 
 def test_an_old_declined_pull_request_is_found_in_three_requests_however_long_the_history(repo, hub):
@@ -105,18 +99,25 @@ def test_an_old_declined_pull_request_is_found_in_three_requests_however_long_th
     assert counts == [3, 3]
 
 
-@pytest.mark.parametrize("change", ["merged", "withdrawn", "fork", "stranger"])
-def test_no_other_closed_pull_request_skips_its_finding(repo, hub, change):
+def test_no_other_closed_pull_request_skips_its_finding(repo, hub):
     [pull] = hub.pulls
-    if change == "withdrawn":
-        repo.save(replace(*repo.findings(SourceKind.ISSUE), status=Status.RESOLVED)).publish()
-    hub.close(pull, merged=change == "merged")
-    pull.fork = change == "fork"
-    if change == "stranger":
-        pull.author = "stranger"
+    hub.close(pull)
+    statuses = {}
+    for change, value in {"merged": True, "fork": True, "author": "stranger"}.items():
+        with mock.patch.object(pull, change, value):
+            lose_state(repo)
+            statuses[change] = status(repo)
+
+    assert statuses == dict.fromkeys(statuses, Status.OPEN)
+    lose_state(repo)
+    assert status(repo) is Status.SKIPPED
+
+
+def test_a_pull_request_that_heartbeat_withdrew_does_not_skip_its_finding(repo, hub):
+    repo.save(replace(*repo.findings(SourceKind.ISSUE), status=Status.RESOLVED)).publish()
     lose_state(repo)
 
-    assert status(repo) is Status.OPEN
+    assert (hub.pulls[0].state, status(repo)) == ("closed", Status.OPEN)
 
 
 def test_unreadable_pull_requests_name_the_permission_and_keep_their_last_known_state(repo, hub):
@@ -137,21 +138,19 @@ def test_spending_stops_at_max_open_counting_this_beats_patches(repo, hub):
 
     report = repo.beat()
 
-    assert ([attempt.status for attempt in report.attempts], "max_open" in notices(report)) == (
-        [Status.PASSED],
-        True,
-    )
+    assert [attempt.status for attempt in report.attempts] == [Status.PASSED]
+    assert "max_open" in notices(report)
 
 
 @pytest.mark.parametrize("login", ["github-actions[bot]", "maintainer"])
-def test_heartbeats_own_issues_are_not_findings_but_another_users_copy_is(repo, hub, login):
-    hub.login = login
+def test_heartbeats_own_issues_are_not_findings_but_another_users_copy_is(green, hub, login):
+    repo, hub.login = HostedRepo(green, hub), login
     repo.configure({"issues": True, "dashboard": True}, owner="ada")
     assert write_kinds(repo.save(lint(1), alert()).publish()) == ["open_issue"] * 3
     hub.add_issue("A copy", repo.issues()[-1].body, author="stranger")
     hub.login = "github-actions[bot]"
 
-    assert sorted(finding.title for finding in discovered(repo)) == ["A copy", "It cannot add text"]
+    assert [finding.title for finding in discovered(repo)] == ["A copy"]
 
 
 @pytest.mark.parametrize(
@@ -193,22 +192,24 @@ def test_dispatch_does_not_pay_again_after_a_discovery_that_never_reached_the_pu
     assert (done.json["attempts"], repo.project.finding("issue")["status"]) == ([], "passed")
 
 
-@pytest.mark.parametrize("closer", ["stale[bot]", "k8s-ci-robot"])
-def test_a_close_by_a_bot_is_no_refusal_and_is_looked_up_once(repo, hub, closer):
+def test_a_close_by_a_bot_is_no_refusal_and_is_looked_up_once(repo, hub):
     [pull] = hub.pulls
-    hub.close(pull, by=closer)
-    hub.requests.clear()
+    for closer in ("stale[bot]", "k8s-ci-robot"):
+        hub.close(pull, by=closer)
+        hub.requests.clear()
 
-    assert [status(repo), status(repo)] == [Status.PASSED] * 2
-    assert sum(request.path.endswith(f"/issues/{pull.number}") for request in hub.requests) == 1
+        assert [status(repo), status(repo)] == [Status.PASSED] * 2
+        assert sum(request.path.endswith(f"/issues/{pull.number}") for request in hub.requests) == 1
+        pull.state = "open"
+        discovered(repo)
 
 
 def test_patches_that_could_not_be_pushed_count_toward_max_open(green, hub):
     repo = HostedRepo(green, hub)
-    repo.configure({"dashboard": True}, agent={"kind": "command", "command": LEARN_STRINGS})
+    repo.configure({"dashboard": True, "max_open": 2}, agent={"kind": "command", "command": LEARN_STRINGS})
     repo.remote.refuse_pushes("Not today.")
     hub.add_run("CI", "success", sha=green.head)
-    for _ in range(5):
+    for _ in range(2):
         hub.add_issue()
     repo.save(*map(repo.proven, discovered(repo))).publish()
     hub.add_issue("One more")

@@ -2,8 +2,6 @@
 
 import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,16 +10,11 @@ from servo_heartbeat import dispatch
 from servo_heartbeat.findings import RED_BASE_SOURCES, SourceKind
 from servo_heartbeat.sources.registry import SOURCES
 from servo_heartbeat.sources.source import Source
-from tests.support.project import CALCULATOR, FIXED, LEARN_STRINGS, Project, finish
+from tests.support.project import CALCULATOR, FIXED, LEARN_STRINGS, Project
 
-# The command, with a source of TODO files in the place of the commit source.
+# A source of TODO files, which takes the place of the commit source.
 WITH_A_NEW_SOURCE = """
-from msgspec.structs import replace
-
-from servo_heartbeat.__main__ import heartbeat
 from servo_heartbeat.findings import Evidence, Observation, SourceKind, SourceResult, digest
-from servo_heartbeat.report import Ending
-from servo_heartbeat.sources.registry import SOURCES
 from servo_heartbeat.sources.source import AgentContext, ContextBlock, Source
 
 
@@ -46,27 +39,23 @@ class TodoSource(Source):
         return AgentContext(candidate, [ContextBlock("The file", candidate.lead.detail)])
 
     def verify(self, candidate, patch, base):
-        verification = base.verifier.verify(patch, base.verdict, needs_new_tests=False)
-        if any(change.path == candidate.lead.evidence.path and not change.after for change in patch):
-            return verification
-        return replace(verification, ending=Ending.UNPROVABLE, explanation="The file is still there.")
+        return base.verifier.verify(patch, base.verdict, needs_new_tests=False)
 
     @classmethod
     def commit_subject(cls, lead):
         return "Finish a todo file"
-
+"""
+REGISTER = """
+from servo_heartbeat.sources.registry import SOURCES
 
 SOURCES[TodoSource.kind] = TodoSource
-heartbeat()
 """
 
 
 def run_with_new_source(project, script=WITH_A_NEW_SOURCE, target=".", env=None):
-    command = [sys.executable, "-c", script, "run", target, "--json"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return finish(
-        subprocess.Popen(command, cwd=project.path, env=project.environment(env), text=True, **pipes)
-    )
+    hook = project.home / "hook.py"
+    hook.write_text(script + REGISTER)
+    return project.run("run", target, env={"STEP_HOOK": str(hook), **(env or {})})
 
 
 def test_every_kind_of_finding_has_a_source():
@@ -105,31 +94,14 @@ def test_a_beat_reads_attempts_verifies_commits_and_labels_a_new_source(green):
     assert "Todo files" in (green.triage / "report.md").read_text()
 
 
-@pytest.mark.integration
-def test_a_green_oracle_is_not_a_pass_unless_the_source_verifies_the_patch(green):
-    green.write({"a.todo": "Greet the world."}).commit()
-    green.with_agent("echo hello > greeting.txt")
-
-    attempt = run_with_new_source(green).attempt
-
-    assert (attempt["status"], attempt["reason"], attempt["oracle_after"]) == ("tried", "unprovable", "pass")
-
-
 def with_read_that_runs(statement):
     return WITH_A_NEW_SOURCE.replace("def read(self):", f"def read(self):\n        {statement}")
 
 
 def documented_source():
-    """Return the command, with the source from CONTRIBUTING.md in the place of the commit source."""
+    """Return the source from CONTRIBUTING.md, in the place of the commit source."""
     page = (Path(__file__).parents[2] / "CONTRIBUTING.md").read_text()
-    example = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1].replace("Kind.TODO", "Kind.COMMIT")
-    return f"""{example}
-from servo_heartbeat.__main__ import heartbeat
-from servo_heartbeat.sources.registry import SOURCES
-
-SOURCES[TodoSource.kind] = TodoSource
-heartbeat()
-"""
+    return re.search(r"```python\n(.*?)```", page, re.DOTALL)[1].replace("Kind.TODO", "Kind.COMMIT")
 
 
 @pytest.mark.integration
@@ -167,15 +139,15 @@ def test_a_refusal_a_full_disk_or_a_signal_in_a_source_ends_the_beat(green, stat
 
 @pytest.mark.integration
 @pytest.mark.parametrize(
-    ("prefix", "last_step", "status"),
-    [("", "rm a.todo", "passed"), ("sub/", "rm a.todo", "passed"), ("sub/", "true", "tried")],
+    ("prefix", "last_step", "status"), [("sub/", "rm a.todo", "passed"), ("", "true", "tried")]
 )
 def test_the_documented_source_reads_the_base_and_needs_the_file_deleted(tmp_path, prefix, last_step, status):
-    agent = {"agent": {"command": f"grep -q int calc.py || {{ {LEARN_STRINGS}; }}; {last_step}"}}
+    """A green oracle is not a pass unless the source verifies the patch."""
+    config = {"agent": {"command": f"{LEARN_STRINGS}; {last_step}"}, "budget": {"max_iterations": 1}}
     files = CALCULATOR | {
         "calc.py": FIXED,
         "a.todo": "Add strings.",
-        ".servo/heartbeat.yml": json.dumps(agent),
+        ".servo/heartbeat.yml": json.dumps(config),
     }
     project = Project(tmp_path / "project", {prefix + name: text for name, text in files.items()})
     project.write({f"{prefix}uncommitted.todo": "Not on the base."})

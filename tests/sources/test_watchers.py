@@ -1,5 +1,6 @@
 import json
 import shutil
+from copy import copy
 from functools import partial
 
 import pytest
@@ -23,11 +24,20 @@ def watched(tmp_path, monkeypatch):
     return partial(Watched, tmp_path, monkeypatch)
 
 
-@pytest.fixture
-def project(watched):
-    project = watched(TWO_FINDINGS, {"pack": "ruff"})
+@pytest.fixture(scope="module")
+def scanned_once(tmp_path_factory):
+    project = Watched(tmp_path_factory.mktemp("scanned"), pytest.MonkeyPatch, TWO_FINDINGS, {"pack": "ruff"})
     first = project.cycle()
     assert (first["mode"], counts(first)) == ("full", (2, 0, 0))
+    return project
+
+
+@pytest.fixture
+def project(scanned_once, tmp_path):
+    """Return a copy of the project that has had its first scan."""
+    project = copy(scanned_once)
+    project.path = shutil.copytree(scanned_once.path, tmp_path / "project")
+    project.triage = project.path / ".servo/triage"
     return project
 
 
@@ -127,7 +137,7 @@ def test_a_finding_in_a_protected_file_is_listed_and_not_worked_on(watched):
 
 
 def test_a_scanner_that_fails_closes_nothing_and_its_alert_ends_when_it_works(watched):
-    project = watched({"scan.sh": SCANNER, "src/a": "BAD\n"}, {"command": "./scan.sh", "timeout": 2})
+    project = watched({"scan.sh": SCANNER, "src/a": "BAD\n"}, {"command": "./scan.sh"})
     assert counts(project.cycle()) == (1, 0, 0)
     faults = {
         "no-such-scanner": "could not start",
@@ -137,9 +147,12 @@ def test_a_scanner_that_fails_closes_nothing_and_its_alert_ends_when_it_works(wa
         f"{CLEAN}; sleep 60": "did not finish",
     }
     for script, cause in faults.items():
+        if "sleep" in script:
+            project.configure(watchers={"lint": {"command": "./scan.sh", "timeout": 0.2}})
         assert counts(project.cycle({"scan.sh": script})) == (0, 0, 0)
         assert cause in project.alerts()[0].detail
         assert project.report.sources[SourceKind.WATCHER] is SourceHealth.SKIPPED
+    project.configure(watchers={"lint": {"command": "./scan.sh"}})
     assert counts(project.cycle({"scan.sh": CLEAN})) == (0, 1, 0)
     assert not project.alerts()
 
