@@ -114,7 +114,7 @@ def status_document(findings: Sequence[Finding], totals: Totals | None = None) -
 def inbox_page(findings: Sequence[Finding]) -> str:
     """Return the text of inbox.md."""
     groups = group_findings(findings)
-    blocks = ["# Heartbeat inbox", _introduction(len(without_context(findings)))]
+    blocks = ["# Heartbeat inbox", _introduction(len(findings) - len(groups.commits))]
     for title, members in groups.with_titles():
         blocks.append(f"## {title} ({len(members):,})")
         if members is groups.proven:
