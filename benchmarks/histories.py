@@ -94,7 +94,7 @@ def main() -> None:
             for sha, subject in commits:
                 try:
                     review = review_commit(folder, sha)
-                except (ToolError, IndexError):
+                except ToolError:
                     print(f"{folder} {sha[:10]} is left out, because this copy lacks one of its files.")
                     continue
                 reviews.setdefault(kind, []).append(review)

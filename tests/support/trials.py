@@ -26,6 +26,8 @@ _PYTEST = {
     "pyproject.toml": (
         '[project]\nname = "calc"\nversion = "1"\ndependencies = []\n\n'
         '[tool.ruff.lint]\nselect = ["F"]\n\n[tool.pytest.ini_options]\n'
+        # The plugins of heartbeat's own tests would nearly double the time of each run.
+        'addopts = "-p no:hypothesispytest -p no:anyio -p no:xdist -p no:xdist.looponfail -p no:pytest_cov"\n'
     ),
     "calc.py": _CALC,
     "legacy.py": "UNUSED = 1\n",

@@ -79,7 +79,7 @@ class CommitHistory(ExitStack):
         while True:
             try:
                 return read(self.git, self._git_dir)
-            except (ToolError, IndexError) as error:
+            except ToolError as error:
                 if not self.deepen():
                     raise HistoryUnavailable(f"This clone lacks the history. {_HOW_TO_FETCH}") from error
 
@@ -91,7 +91,7 @@ class CommitHistory(ExitStack):
 
         try:
             return read(self.git, self._git_dir)
-        except (ToolError, IndexError):  # A shallow clone lacks the commit, and a partial one its files.
+        except ToolError:  # A shallow clone lacks the commit, and a partial one its files.
             try:
                 with ExitStack() as cleanup:
                     git = self._new_repository(cleanup)

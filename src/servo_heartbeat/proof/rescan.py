@@ -15,7 +15,6 @@ from servo_heartbeat.proof.comparison import Failure, format_names
 from servo_heartbeat.proof.rules.base import language_of, text_of
 from servo_heartbeat.proof.rules.lines import has_balanced_brackets, lines_of
 from servo_heartbeat.proof.rules.suites import NOT_PARSED, outline_of
-from servo_heartbeat.proof.script_order import parse_script
 from servo_heartbeat.proof.suppression import suppressed_by_settings, suppressed_in_code
 from servo_heartbeat.report import Ending
 from servo_heartbeat.system.git import Blob, FileMode, Patch
@@ -37,6 +36,7 @@ from servo_heartbeat.watchers.scan_diff import GitTree
 from servo_heartbeat.watchers.shell import ScanFailed, Shell
 from servo_heartbeat.watchers.tracking import Tracker
 from servo_heartbeat.watchers.watcher import Watcher
+from servo_heartbeat.workflows.shell import parse_script
 from servo_heartbeat.workspace.factory import WorkspaceFactory
 from servo_heartbeat.workspace.setup_script import SetupFailed
 

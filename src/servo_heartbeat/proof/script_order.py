@@ -11,12 +11,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
 
-import tree_sitter_bash
 from msgspec import Struct
 from msgspec.structs import replace
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
-from servo_heartbeat.workflows.shell import make_recipes
+from servo_heartbeat.workflows.shell import make_recipes, parse_script
 
 _MAX_DEPTH = 8  # of scripts and functions that call each other
 _MAX_NODES = 50_000
@@ -268,10 +267,6 @@ def _here_document(command: Node) -> str:
 
 def _is_in_arithmetic(node: Node) -> bool:
     return node.parent is not None and node.parent.type in ("postfix_expression", "binary_expression")
-
-
-def parse_script(script: str) -> Node:
-    return Parser(Language(tree_sitter_bash.language())).parse(script.encode(errors="replace")).root_node
 
 
 def _words(command: Node) -> list[str]:

@@ -6,12 +6,13 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from math import inf
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from servo_heartbeat.proof.reports import CaseResult, read_reports, report_variables
+from servo_heartbeat.proof.rules.manifests import is_lock_file
 from servo_heartbeat.proof.totals import parse_summary
 from servo_heartbeat.render.escape import one_line
 from servo_heartbeat.system.files import decode, read_plain_file, write_atomically
@@ -42,7 +43,6 @@ version='import sys, venv; print("python %d.%d" % sys.version_info[:2])'
 for python in python3 python3.{15..8}; do "$python" -I -c "$version" 2>/dev/null; done
 node --print '"node " + parseInt(process.versions.node)' 2>/dev/null
 """
-_LOCK_FILE = re.compile(r".*\.lock|.*-(lock|shrinkwrap)\.(json|yaml)|go\.sum")
 _EXPORT = re.compile(r"^(\w[\w-]*)(?:=(.*)|<<(\S+)\n((?s:.*?))\n\3)$", re.MULTILINE)
 _ERROR = re.compile(r"^\W*(error|fatal)\b|(Error|Exception)\]?:", re.IGNORECASE)
 _TOX_WITH_ALL_ENVIRONMENTS = re.compile(r"\btox(?![\w.-])(?!.* -e)")
@@ -218,7 +218,7 @@ class Trial:
         counted = [
             path
             for path, status in changed.items()
-            if not _LOCK_FILE.fullmatch(PurePosixPath(path).name) and (status == "D" or not keep_edits)
+            if not is_lock_file(path) and (status == "D" or not keep_edits)
         ]
         if counted:
             self._workspace.run(["git", "reset", "--quiet", "--hard"], timeout=_MAX_PROBE_SECONDS)

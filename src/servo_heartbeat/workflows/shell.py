@@ -163,7 +163,7 @@ def writes_for_later_steps(script: str) -> bool:
 
 def statements(script: str) -> list[Statement]:
     """Split a script at its lines and at `&&`, except after a condition such as `[ -f x ]`."""
-    root = _parse(script)
+    root = parse_script(script)
     if root.has_error or any(child.type == "&" for child in root.children):  # It cannot be taken apart.
         return [_statement(root)]
     nodes = [node for node in reversed(root.named_children) if node.type != "comment"]
@@ -241,14 +241,14 @@ def warm_up(script: str) -> str | None:
     return None
 
 
-def _parse(script: str) -> Node:
-    return Parser(Language(tree_sitter_bash.language())).parse(script.encode()).root_node
+def parse_script(script: str) -> Node:
+    return Parser(Language(tree_sitter_bash.language())).parse(script.encode(errors="replace")).root_node
 
 
 def _with_silent_background_commands(script: str) -> str:
     """Discard the output of commands such as `server &`. The oracle would wait for its end forever."""
     code = script.encode()
-    for node in reversed(_parse(script).children):
+    for node in reversed(parse_script(script).children):
         if node.type == "&" and (command := node.prev_named_sibling):
             start, end = command.start_byte, command.end_byte
             if command.type == "command":  # without braces, so that `$!` is still its own process

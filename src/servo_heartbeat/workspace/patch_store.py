@@ -72,8 +72,10 @@ class PatchStore:
         def next_blob(entry: Entry) -> Blob:
             if entry.mode is FileMode.SUBMODULE:
                 return Blob(entry.mode, entry.object_id.encode())
-            size = int(stream.readline().split()[2])
-            return Blob(entry.mode, stream.read(size + 1)[:-1])
+            size = stream.readline().split()[-1]
+            if size == b"missing":
+                raise ToolError(f"this clone lacks the object {entry.object_id}")
+            return Blob(entry.mode, stream.read(int(size) + 1)[:-1])
 
         return [next_blob(entry) if entry else None for entry in entries]
 

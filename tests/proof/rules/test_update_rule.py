@@ -124,6 +124,7 @@ def test_weakening_the_update_is_no_repair(update, edit):
         (REQUIREMENTS, "foo[email]==2.0\n"),
         (REQUIREMENTS, change("requirements/dev.txt", "foo==1.0\nbar==2\n", "foo==2.0\nbar==1\n")),
         (REQUIREMENTS, change("app/compat/foo.py", None, "")),
+        (NPM, Change("src/file-lock.ts", blob("export {};\n"), None)),
         (WIDENED, project("foo>=2,<3")),
         (WIDENED, project("bar", "foo>=1,<3", more='[tool.foo]\nselect = ["foo"]\n')),
         (WIDENED, change("uv.lock", *map(FORMS["uv.lock"].format, ("1.5", "2.4")))),

@@ -46,7 +46,7 @@ _LINTER_KEY = re.compile(
 )
 
 _MAX_DEPENDENCIES_SHOWN = 5
-_LOCK_FILE = re.compile(r"(\.lock|-(lock|shrinkwrap)\.\w+|go\.sum)$")
+_LOCK_FILE = re.compile(r"(\.lock|-(lock|shrinkwrap)\.(json|ya?ml)|(^|/)go\.sum)$")
 _DEPENDENCY = re.compile(
     r"""^[^=]*([dD]ependenc|requires?\b(?!-python)|\.deps=|overrides|resolutions|properties\.[\w.-]*version=)
     | ^=((require|replace)\ )?[\w.-]+\.\w+/\S+\ (v\d|=>) | ^=.*(_requires?\b|["'][\w.-]+\ ?[<>=~]=)""",
