@@ -51,15 +51,15 @@ def _import_command(name: str) -> Callable[[Namespace, Console], int]:  # noqa: 
         case "doctor":
             from servo_heartbeat.cli.onboarding import doctor_command as command
         case "discover":
-            from servo_heartbeat.cli.commands import discover_command as command
+            from servo_heartbeat.cli.beat import discover_command as command
         case "dispatch" | "run":
-            from servo_heartbeat.cli.commands import run_command as command
+            from servo_heartbeat.cli.beat import run_command as command
         case "publish":
-            from servo_heartbeat.cli.commands import publish_command as command
+            from servo_heartbeat.cli.publish import publish_command as command
         case "verify":
             from servo_heartbeat.cli.verify import verify_command as command
         case "fleet":
-            from servo_heartbeat.cli.commands import fleet_command as command
+            from servo_heartbeat.cli.fleet import fleet_command as command
         case "status":
             from servo_heartbeat.cli.inbox import status_command as command
         case "show":

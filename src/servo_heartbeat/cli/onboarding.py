@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from rich.console import Group
 
-from servo_heartbeat.cli.commands import run_and_print_beat
+from servo_heartbeat.cli.beat import run_and_print_beat
 from servo_heartbeat.cli.console import Console
 from servo_heartbeat.config.action_name import DEFAULT_ACTION, parse_action_name
 from servo_heartbeat.config.environment import read_environment
