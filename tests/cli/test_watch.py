@@ -49,7 +49,8 @@ def test_an_unknown_watcher_is_refused_with_a_suggestion(project):
 
 
 def test_init_turns_on_the_scanner_that_the_project_uses_and_doctor_runs_it(green):
-    green.write(RUFF | {"eslint.config.js": "throw 1;\n", "a.py": "import os\n"}).commit()
+    # The Makefile does not run ruff, so `setup` does not spend time on installing it.
+    green.write(RUFF | {"Makefile": "", "eslint.config.js": "throw 1;\n", "a.py": "import os\n"}).commit()
     green.run("init")
     config = (green.path / ".servo/heartbeat.yml").read_text()
     suggested = "#   bandit: {pack: bandit}\n#   mypy: {pack: mypy}\n"

@@ -83,9 +83,9 @@ def test_tox_skips_the_environments_of_pythons_that_are_missing(tmp_path):
         "list_dependencies_command = python --version\n"  # Installing pip would take most of the time.
     )
     tools = python_packages("tox==3.28.0")
-    project = project_with(
-        tmp_path, {**GREEN, "tox.ini": settings}, test=job(f"{tools}/tox", env={"VIRTUALENV_NO_SEED": "1"})
-    )
+    steps = (named("Install", f"ln -sf {tools}/tox ~/.local/bin"), "tox")
+    test = job(*steps, env={"VIRTUALENV_NO_SEED": "1"})
+    project = project_with(tmp_path, {**GREEN, "tox.ini": settings}, test=test)
     done = project.configure(expose=[str(tools.parent)]).run("init")
     assert (done.json["oracle"], done.json["tests"], left_out(done)) == ("pass", 1, {})
 
