@@ -1,4 +1,4 @@
-"""One beat: restore, discover, dispatch, report and save. Start reading at `run_beat`."""
+"""One beat, from restoring the state to saving it. `run_beat` and `_dispatch` show every stage."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,21 +8,23 @@ from secrets import token_hex
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from servo_heartbeat.agents.registry import choose_agent
 from servo_heartbeat.budget.ledger import Budget, Ledger
 from servo_heartbeat.config.environment import Environment
 from servo_heartbeat.config.load import load_config
 from servo_heartbeat.config.provider_choice import with_provider
 from servo_heartbeat.config.settings import Command, Invocation
+from servo_heartbeat.dispatch.baseline import check_base
 from servo_heartbeat.dispatch.context import DispatchContext, DispatchProgress
-from servo_heartbeat.dispatch.dispatcher import dispatch
-from servo_heartbeat.errors import Refusal, as_refusal
+from servo_heartbeat.dispatch.dispatcher import attempt_findings, plan_dry_run, settle_earlier_beats
+from servo_heartbeat.dispatch.saved_patches import remove_resolved_worktrees
+from servo_heartbeat.errors import Reason, Refusal, as_refusal
 from servo_heartbeat.findings import Finding, SourceKind, Status
 from servo_heartbeat.github.access import find_access
 from servo_heartbeat.inbox.folder import DISCOVERY, REPORT, LockContended, TriageFolder, patch_name
 from servo_heartbeat.inbox.store import Inbox, reopen, skip, write_inbox_page
 from servo_heartbeat.inbox.track_record import TrackRecord, add_to_track_record
 from servo_heartbeat.notices import Notice, NoticeCode, NoticeLevel, Notices
+from servo_heartbeat.proof.oracle import require_oracle
 from servo_heartbeat.publish.github_tracker import check_tracker
 from servo_heartbeat.report import Limit, Report
 from servo_heartbeat.sources.ci import read_ci_status
@@ -36,7 +38,9 @@ from servo_heartbeat.summary import beat_summary
 from servo_heartbeat.system.clock import now, timestamp
 from servo_heartbeat.system.secrets import Secrets
 from servo_heartbeat.system.signals import DeadlineReached, Interrupted, ignore_signals, set_deadline
+from servo_heartbeat.workspace.setup_script import SetupFailed
 
+_MAX_SETUP_OUTPUT_CHARACTERS = 1500
 _MAX_SECONDS_FOR_SAVING = 180
 _MAX_TIMER_SECONDS = 2**31
 _MIN_TIMER_SECONDS = 0.001  # A timer of 0 would never fire.
@@ -56,16 +60,35 @@ def run_beat(
 ) -> BeatResult:
     """Run one beat. This never raises: whatever ends the beat early is in the report."""
     beat = _Beat(invocation, environment.secrets, store, report or _new_report(invocation))
-    with beat.reporting_errors(), beat.locking_and_saving() as folder:
-        inbox = beat.restore(folder)
-        beat.stop_if_behind(folder, environment)
-        with beat.open_sources(inbox, environment) as sources:
-            beat.discover(sources)
-            beat.apply_skip_and_reopen(inbox)
-            if invocation.command is not Command.DISCOVER:
-                beat.dispatch(sources)  # Attempts each candidate, and proves each patch with the oracle.
-        ignore_signals()  # Only saving is left, and a signal must not cut that short.
+    with beat.reporting_errors(), beat.locking() as folder:
+        with beat.reporting_errors():  # However this block ends, its results are saved.
+            inbox = beat.restore(folder)
+            beat.stop_if_behind(folder, environment)
+            with beat.open_sources(inbox, environment) as sources:
+                beat.discover(sources)
+                beat.apply_skip_and_reopen(inbox)
+                if invocation.command is not Command.DISCOVER:
+                    with beat.open_dispatch(sources) as context:
+                        _dispatch(context)
+            ignore_signals()  # Only saving is left, and a signal must not cut that short.
+        beat.report_and_save(folder)
     return beat.result
+
+
+def _dispatch(context: DispatchContext) -> None:
+    inbox, invocation = context.inbox, context.invocation
+    require_oracle(inbox.folder.target)
+    if context.store.triage_only:
+        return
+    settle_earlier_beats(context)
+    chosen_id = inbox.find(invocation.finding).finding_id if invocation.finding else None
+    if invocation.dry_run:
+        plan_dry_run(chosen_id, context)
+        return
+    if base := check_base(context):  # Runs the oracle on the base, unless there is nothing to do.
+        context.sources.check_base(base)  # Replays red CI, and diagnoses what fails.
+        attempt_findings(base, chosen_id, context)  # Runs fixers and agents, and proves each patch.
+    remove_resolved_worktrees(inbox)
 
 
 def resume_beat(
@@ -79,9 +102,11 @@ def resume_beat(
 def refuse_beat(invocation: Invocation, secrets: Secrets, store: StateStore, refusal: Refusal) -> BeatResult:
     """Report a beat that cannot start. The state is still restored and saved, so that it is not lost."""
     beat = _Beat(invocation, secrets, store, _new_report(invocation))
-    with beat.reporting_errors(), beat.locking_and_saving() as folder:
-        beat.restore(folder)
-        raise refusal
+    with beat.reporting_errors(), beat.locking() as folder:
+        with beat.reporting_errors():
+            beat.restore(folder)
+            raise refusal
+        beat.report_and_save(folder)
     return beat.result
 
 
@@ -120,7 +145,7 @@ class _Beat:
         return self._inbox
 
     def stop_if_behind(self, folder: TriageFolder, environment: Environment) -> None:
-        """End the beat if the state is about a later commit. Its config is as old, so it is not read."""
+        """End the beat if its checkout is older than the state. Call this before reading the old config."""
         if not self._store.triage_only:
             discovery = folder.load(DISCOVERY, Discovery) or Discovery()
             require_newest_base(folder, self._invocation.base, discovery.default_branch, environment)
@@ -153,8 +178,8 @@ class _Beat:
         """
         context, report = sources.context, self._report
         folder = context.inbox.folder
-        is_wanted = self._invocation.discovers and self._invocation.command is not Command.DISPATCH
-        if not (is_wanted or self._store.triage_only):
+        wants_discovery = self._invocation.discovers and self._invocation.command is not Command.DISPATCH
+        if not (wants_discovery or self._store.triage_only):
             context.discovery = folder.load(DISCOVERY, Discovery) or read_ci_status(context)
             if context.github and self._invocation.discovers:  # A resumed beat has just done this.
                 sync_own_pulls(context, context.github)
@@ -175,14 +200,20 @@ class _Beat:
         for prefix in self._invocation.reopen:
             reopen(inbox, prefix)
 
-    def dispatch(self, sources: Sources) -> None:
-        """Work on the open findings within the budget."""
+    @contextmanager
+    def open_dispatch(self, sources: Sources) -> Iterator[DispatchContext]:
+        """Open the budget and choose the agent. Afterwards, report what was attempted and spent."""
         report, budget = self._report, self._open_budget(sources.context)
-        report.has_agent = choose_agent(sources.context.config.agent, sources.context.environment) is not None
         progress = DispatchProgress(report.attempts, report.planned, report.halted_by, report.base_oracle)
+        context = DispatchContext(self._invocation, sources, budget, self._store, progress)
+        report.has_agent = context.agent is not None
         try:
-            sources.context.inbox.save_changes()
-            dispatch(DispatchContext(self._invocation, sources, budget, self._store, progress))
+            context.inbox.save_changes()
+            yield context
+        except SetupFailed as error:  # The base is set up when it is first needed, which any step may cause.
+            output = error.output.strip()[-_MAX_SETUP_OUTPUT_CHARACTERS:]
+            what = f"the base could not be set up, as {error}:\n{output}"
+            raise Refusal(Reason.ORACLE_ENV_ERROR, what) from error
         finally:
             report.attempts, report.base_oracle = progress.attempts, progress.base_oracle
             report.planned, report.candidates = progress.planned, len(progress.planned)
@@ -191,23 +222,23 @@ class _Beat:
             report.assumed_usd, report.daily_assumed_usd = budget.assumed, budget.assumed_today
             self._spending = TrackRecord(spent=budget.ledger.spent_by_run())
 
+    def report_and_save(self, folder: TriageFolder) -> None:
+        if self._inbox:  # An inbox that could not be opened is left exactly as it is.
+            self._summarize(self._inbox)
+            self._inbox.save_changes()
+            write_inbox_page(self._inbox)
+            attempts = TrackRecord.of_attempts(self.result.findings)
+            add_to_track_record(folder, attempts.merged_with(self._spending))
+        folder.save(REPORT, self._report)
+        page = beat_summary(self._report, self.result.findings, self.result.diffs, None)
+        folder.write("report.md", page.encode())
+
     @contextmanager
-    def locking_and_saving(self) -> Iterator[TriageFolder]:
-        """Lock the triage folder, and save the inbox and the report however the block ends."""
+    def locking(self) -> Iterator[TriageFolder]:
         folder = TriageFolder(self._invocation.target, self._secrets)
         with folder.locked():
             self.result.folder = folder
-            with self.reporting_errors():
-                yield folder
-            if self._inbox:  # An inbox that could not be opened is left exactly as it is.
-                self._summarize(self._inbox)
-                self._inbox.save_changes()
-                write_inbox_page(self._inbox)
-                attempts = TrackRecord.of_attempts(self.result.findings)
-                add_to_track_record(folder, attempts.merged_with(self._spending))
-            folder.save(REPORT, self._report)
-            page = beat_summary(self._report, self.result.findings, self.result.diffs, None)
-            folder.write("report.md", page.encode())
+            yield folder
 
     @contextmanager
     def reporting_errors(self) -> Iterator[None]:
@@ -239,10 +270,11 @@ class _Beat:
     def _open_budget(self, context: SourceContext) -> Budget:
         limits, ledger = context.config.budget, Ledger(context.inbox.folder.ledger)
         if ledger.damaged_lines:
-            text = f"Damaged lines in the ledger: {ledger.damaged_lines}. They do not count as spending."
-            self._notices.add(
-                NoticeCode.LEDGER_DAMAGED, f"{text} The next entry moves them to ledger.damaged."
+            text = (
+                f"Damaged lines in the ledger: {ledger.damaged_lines}. They do not count as spending. "
+                "The next entry moves them to ledger.damaged."
             )
+            self._notices.add(NoticeCode.LEDGER_DAMAGED, text)
         self._report.ceiling_usd, self._report.daily_ceiling_usd = limits.cost_ceiling, limits.daily_ceiling
         scope = Limit.BEAT if self._invocation.command is Command.RUN else Limit.CANDIDATE
         return Budget(ledger, self._report.run_id, limits.cost_ceiling, scope, limits.daily_ceiling)

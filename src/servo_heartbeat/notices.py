@@ -484,7 +484,7 @@ class Notice(Struct, frozen=True):
 
 
 class Notices:
-    """Collects notices in a list, without duplicates. Code that has something to tell is given one."""
+    """Collects notices in a list, without duplicates."""
 
     def __init__(self, items: list[Notice] | None = None) -> None:
         self.items = [] if items is None else items

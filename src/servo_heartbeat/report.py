@@ -37,7 +37,7 @@ class PatchWarning(Struct, frozen=True):
 
 
 class ChangedExpectation(Struct, frozen=True):
-    """A part of an existing test, doctest or snapshot that a patch rewrites. All four come from the patch."""
+    """A part of an existing test, doctest or snapshot that a patch rewrites. Its text is untrusted."""
 
     path: str
     test: str  # empty if it is in no named test
@@ -99,7 +99,7 @@ class AttemptRecord(Struct, frozen=True, kw_only=True):
     base_commit: str
     agent: str
     rounds: int
-    oracle_before: OracleStatus  # This and the next leave out what is excused.
+    oracle_before: OracleStatus  # This and `oracle_after` ignore excused failures.
     oracle_after: OracleStatus
     tests_added: tuple[str, ...] = ()
     excused: tuple[str, ...] = ()  # the tests and checks that fail on the base for reasons outside the patch
@@ -107,7 +107,7 @@ class AttemptRecord(Struct, frozen=True, kw_only=True):
     warnings: tuple[PatchWarning, ...] = ()
     changed_expectations: tuple[ChangedExpectation, ...] = ()
     stray_files: tuple[str, ...] = ()  # left out of the patch; relative to the repository
-    blocked_hosts: tuple[str, ...] = ()  # what the agent or a check asked the closed network for in vain
+    blocked_hosts: tuple[str, ...] = ()  # those that the closed network denied to the agent or a check
     allow_line: str | None = None  # the line of the config that would allow them
     findings: int = 1  # how many findings the patch is for
     conflicts_with: tuple[str, ...] = ()  # ids of findings whose proven patch cannot be applied with this one

@@ -24,7 +24,7 @@ from servo_heartbeat.render.markdown import (
     table,
 )
 from servo_heartbeat.render.review import expectation_blocks, warning_blocks
-from servo_heartbeat.render.words import diff_excerpt, diff_size, plural, usd
+from servo_heartbeat.render.words import diff_excerpt, diff_size, first_few, plural, usd
 from servo_heartbeat.report import AttemptRecord, Ending, Limit, Report
 from servo_heartbeat.sources.registry import SOURCES
 
@@ -35,7 +35,7 @@ _MAX_NOTICES = 20
 _MAX_DIAGNOSES = 5
 _MAX_TEXT_CHARACTERS = 1000
 _MAX_ALLOW_LINE_CHARACTERS = 4000
-_MAX_REFUSAL_CHARACTERS = 8000
+_MAX_QUOTE_CHARACTERS = 8000  # of a refusal or a log
 _MAX_DIFF_LINES = 300
 _MAX_DIFF_CHARACTERS = 20_000
 _MAX_EXPANDED_DIFF_LINES = 40
@@ -284,7 +284,7 @@ def _headline_blocks(report: Report, groups: FindingGroups, why_red: str | None)
     else:
         yield f"## {title}"
     if report.message:
-        yield fenced(shorten(report.message, _MAX_REFUSAL_CHARACTERS))
+        yield fenced(shorten(report.message, _MAX_QUOTE_CHARACTERS))
     yield f"**Next:** {inline(news.lead.next_step, _MAX_TEXT_CHARACTERS)}"
     if news.also:
         yield f"**Also:** {inline(news.also, _MAX_TEXT_CHARACTERS)}"
@@ -301,10 +301,12 @@ def _diagnosis_sections(findings: Sequence[Finding]) -> Iterator[str]:
         if url := words.url(finding):
             label = "Re-run it" if diagnosis.cause is Cause.INFRASTRUCTURE else "Run"
             facts.append(f"{label}: {link(words.title(finding), url)}")
-        yield f"### {inline(sentence.sentence(diagnosis), sentence.MAX_LENGTH) if position else 'Diagnosis'}"
+        # The first one's sentence is already the page's heading.
+        heading = inline(sentence.sentence(diagnosis), sentence.MAX_LENGTH) if position else "Diagnosis"
+        yield f"### {heading}"
         yield from bullets(facts)
         if diagnosis.excerpt.strip():
-            yield folded("From the log", fenced(shorten(diagnosis.excerpt, _MAX_REFUSAL_CHARACTERS)))
+            yield folded("From the log", fenced(shorten(diagnosis.excerpt, _MAX_QUOTE_CHARACTERS)))
 
 
 def _attempt_sections(
@@ -356,8 +358,7 @@ def _attempt_facts(attempt: AttemptRecord, *, show_worktree: bool) -> Iterator[s
     }
     for label, names in lists.items():
         if names:
-            omitted = f" and {len(names) - _MAX_ROWS:,} more" if len(names) > _MAX_ROWS else ""
-            yield f"{label}: {', '.join(map(code, names[:_MAX_ROWS]))}{omitted}"
+            yield f"{label}: {first_few([code(name) for name in names], _MAX_ROWS)}"
     if attempt.blocked_hosts:
         yield f"Blocked hosts: {', '.join(map(code, attempt.blocked_hosts))}"
         yield f"To allow them: {code(attempt.allow_line or '', _MAX_ALLOW_LINE_CHARACTERS)}"

@@ -1,8 +1,9 @@
 """The interface between dispatch and an agent. The agent describes its command, and dispatch runs it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import msgspec
 from msgspec import Struct
@@ -14,8 +15,6 @@ from servo_heartbeat.notices import Notices
 
 NO_ATTEMPT_COUNTED = "No attempt was counted."
 _MAX_SUMMARY_LENGTH = 4000
-
-_Event = TypeVar("_Event")
 
 
 class Round(Struct, frozen=True):
@@ -59,15 +58,23 @@ class Agent(Protocol):
         """Return the agent's final message from its output, whose middle may be missing. Never raises."""
 
 
-def events_newest_first(output: str, event_type: type[_Event]) -> Iterator[_Event]:
-    """Yield the lines of the output that are JSON of this type, starting with the last."""
+class Event(Protocol):
+    """One line of an agent's JSON output."""
+
+    @property
+    def text(self) -> str:
+        """What the agent says in this line. It is empty for tool calls and the like."""
+
+
+def last_message(output: str, event_type: type[Event]) -> str:
+    """Return the text of the last event that has any, or else the output itself."""
     decoder = msgspec.json.Decoder(event_type)
     # Not splitlines(), which also splits at separators that JSON leaves unescaped.
     for line in reversed(output.split("\n")):
-        try:
-            yield decoder.decode(line)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            continue
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            if text := decoder.decode(line).text:
+                return text
+    return output
 
 
 def summary_tail(text: str) -> str:

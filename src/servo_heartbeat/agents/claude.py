@@ -8,7 +8,7 @@ from servo_heartbeat.agents.agent import (
     Launch,
     Round,
     default_model,
-    events_newest_first,
+    last_message,
     require_provider,
     summary_tail,
 )
@@ -17,7 +17,7 @@ from servo_heartbeat.config.environment import Environment
 from servo_heartbeat.config.providers import DialectName
 from servo_heartbeat.notices import Notices
 
-DEFAULT_MODEL = "claude-sonnet-5-5"
+_DEFAULT_MODEL = "claude-sonnet-5-5"
 
 _TOOLS = "Bash,Read,Edit,Write"  # These all run locally, so tokens are the only cost.
 _FLAGS = (
@@ -85,7 +85,7 @@ class Claude:
     _takes_betas: bool
 
     def __init__(self, model: str | None, environment: Environment, *, prefer_pinned: bool = False) -> None:
-        self.model = model or default_model(self.dialect, DEFAULT_MODEL, environment)
+        self.model = model or default_model(self.dialect, _DEFAULT_MODEL, environment)
         self._prefer_pinned = prefer_pinned
         self._environment = environment
 
@@ -105,8 +105,7 @@ class Claude:
         )
 
     def summary(self, output: str) -> str:
-        texts = (event.text for event in events_newest_first(output, _Event))
-        return summary_tail(next(filter(None, texts), output))
+        return summary_tail(last_message(output, _Event))
 
 
 def _tool_and_skill_flags(plugin: Path | None) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from servo_heartbeat.agents.agent import (
     Launch,
     Round,
     default_model,
-    events_newest_first,
+    last_message,
     require_provider,
     summary_tail,
 )
@@ -19,7 +19,7 @@ from servo_heartbeat.config.environment import Environment
 from servo_heartbeat.config.providers import OPENAI, DialectName
 from servo_heartbeat.notices import Notices
 
-DEFAULT_MODEL = "gpt-6.1-sol"
+_DEFAULT_MODEL = "gpt-6.1-sol"
 
 _FLAGS = ("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules")
 _SETTINGS: dict[str, str | int | bool] = {
@@ -89,7 +89,7 @@ class Codex:
     _program: Path
 
     def __init__(self, model: str | None, environment: Environment, *, prefer_pinned: bool = False) -> None:
-        self.model = model or default_model(self.dialect, DEFAULT_MODEL, environment)
+        self.model = model or default_model(self.dialect, _DEFAULT_MODEL, environment)
         self._prefer_pinned = prefer_pinned
         self._environment = environment
 
@@ -116,8 +116,7 @@ class Codex:
         return Launch(argv, {OPENAI.key_variable: round.meter_variables[OPENAI.key_variable]})
 
     def summary(self, output: str) -> str:
-        texts = (event.text for event in events_newest_first(output, _Event))
-        return summary_tail(next(filter(None, texts), output))
+        return summary_tail(last_message(output, _Event))
 
 
 def _disable_skills_flag(prompt: str) -> str:

@@ -23,7 +23,7 @@ class AgentOutcome(StrEnum):
 
 
 class AgentResult(Struct, frozen=True):
-    """An agent's own word. It can end an attempt early, but never decides what a patch is worth."""
+    """What an agent declares. It can end an attempt early, but never decides whether a patch is proven."""
 
     outcome: AgentOutcome
     title: str | None = None

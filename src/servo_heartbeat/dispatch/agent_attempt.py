@@ -40,26 +40,26 @@ _METER_UNUSED = (
 
 
 class AgentAttempt(Attempt):
+    """A paid attempt. All its rounds share one workspace and one meter."""
+
     is_free = False
 
     def __init__(
         self, agent_context: AgentContext, agent: Agent, base: BaseCommit, context: DispatchContext
     ) -> None:
         super().__init__(agent.name, agent_context.candidate, base, context)
-        lead = self.candidate.lead
         self._agent = agent
-        source = context.sources.of(lead)
         self._task = Task(
-            instructions=f"{agent_context.task or source.task}\n{agent_context.advice}",
+            instructions=f"{agent_context.task or self.source.task}\n{agent_context.advice}",
             blocks=agent_context.blocks,
             base_verdict=base.assessment.verdict,
             guidance=read_guidance(base.workspaces),
             protect=context.config.protect,
             network=context.config.network,
         )
-        self._allowance = context.budget.allowance(lead.finding_id)
+        self._allowance = context.budget.allowance(self.candidate.lead.finding_id)
         self._skills = AttemptSkills(agent_context, base, context)
-        self.was_disrupted = False  # Rate limits or overloads ended it, though not a lasting outage.
+        self.was_disrupted = False  # whether rate limits or overloads ended it; an outage is a refusal
         self._provider_message = ""
         self._idle_rounds = 0
         self._declared: AgentOutcome | None = None  # in the last round's result file
@@ -133,7 +133,7 @@ class AgentAttempt(Attempt):
         if self.rounds > 1 or self.verification is not NOTHING_CHANGED:
             feedback = Feedback(self.verification, self.summary, self.stray_files, self._result_error)
         skills = self._skills.write_into(workspace)
-        excused = self.context.sources.of(self.candidate.lead).excuses(self.candidate, self.base).names
+        excused = self.source.excuses(self.candidate, self.base).names
         task = replace(self._task, excused=excused)
         # Codex's own sandbox lets it write in TMPDIR. A new name keeps an earlier round's result out.
         result_file = workspace.temp / f"heartbeat-result-{self.rounds}.json"
@@ -195,11 +195,12 @@ class AgentAttempt(Attempt):
         return Refusal(Reason.AGENT_UNAVAILABLE, f"the agent could not start: {why}")
 
     def _asks_for_review(self) -> bool:
-        """Return whether the agent stands by a patch that the oracle accepts but cannot prove."""
+        """Return whether the agent wants to keep a patch that the oracle accepts but cannot prove."""
         review = self.verification.review
         if not self.verification.is_open_to_review:
             return False
-        if self._declared is AgentOutcome.FIXED:  # It is first told what is missing, unless it fixed docs.
+        if self._declared is AgentOutcome.FIXED:
+            # Except for docs, the agent is told what is missing, and must then leave the patch as it is.
             is_docs_fix = review.changes_only_text and not (review.violations or review.test_part)
             return is_docs_fix or self._idle_rounds > 0
         return self._declared is AgentOutcome.CHANGED_TESTS
@@ -228,12 +229,8 @@ class AgentAttempt(Attempt):
         """Return the ending if no further round is allowed or useful."""
         if finished.timed_out:
             stop = Ending.TIMED_OUT
-        elif (
-            not self.context.sources.of(lead := self.candidate.lead)
-            .reproduction(lead, self.base)
-            .is_reproduced
-        ):
-            stop = Ending.UNPROVABLE  # The failure has turned out to be a flake, so nothing is left to fix.
+        elif self._was_flake():
+            stop = Ending.UNPROVABLE
         elif self._idle_rounds >= _MAX_IDLE_ROUNDS:
             stop = Ending.STALLED
         elif self.rounds >= self.context.config.budget.max_iterations:

@@ -21,7 +21,7 @@ from servo_heartbeat.proof.verifier import NOTHING_CHANGED, TOO_LARGE, BaseCommi
 from servo_heartbeat.render.escape import one_line, plain, shorten
 from servo_heartbeat.report import AttemptRecord, Ending, Limit, OracleStatus
 from servo_heartbeat.sources.red_base import covered_by
-from servo_heartbeat.sources.source import Candidate, FreeFix
+from servo_heartbeat.sources.source import Candidate
 from servo_heartbeat.system.clock import now, timestamp
 from servo_heartbeat.system.files import is_disk_full
 from servo_heartbeat.system.git import Patch
@@ -55,6 +55,7 @@ class Attempt(ABC):
 
     def __init__(self, worker: str, candidate: Candidate, base: BaseCommit, context: DispatchContext) -> None:
         self.worker, self.candidate, self.base, self.context = worker, candidate, base, context
+        self.source = context.sources.of(candidate.lead)
         self.rounds = 0
         self.patch: Patch = ()
         self.stray_files: tuple[str, ...] = ()  # left out of the patch
@@ -82,15 +83,15 @@ class Attempt(ABC):
         """Return why the attempt ended in this way, for a person."""
         if self._needs_review(ending):
             return self.verification.explanation_for_reviewer
-        is_redundant = ending is Ending.STALLED and self.verification == NOTHING_CHANGED
-        return f"{_WHY_IT_STOPPED.get(ending, '')} {'' if is_redundant else self.verification.explanation}"
+        why_it_stopped = _WHY_IT_STOPPED.get(ending, "")
+        if ending is Ending.STALLED and self.verification == NOTHING_CHANGED:
+            return why_it_stopped
+        return f"{why_it_stopped} {self.verification.explanation}"
 
     def run(self) -> None:
         """Do the work, save its patch, and record the result in the inbox."""
         lead = self.candidate.lead
-        log.info(
-            "Working on %s: %s", lead.finding_id, self.context.sources.of(lead).attempt_title(self.candidate)
-        )
+        log.info("Working on %s: %s", lead.finding_id, self.source.attempt_title(self.candidate))
         started = self._record_start()
         if network := self.base.workspaces.network:
             network.recently_blocked.clear()
@@ -123,34 +124,41 @@ class Attempt(ABC):
             self.patch, self.stray_files, self.verification = (), (), TOO_LARGE
         else:
             if patch != self.patch or not patch:
-                self.patch, self.verification = patch, _NOT_VERIFIED  # in case a signal or an error comes now
-                self.verification = self._verify(patch)
+                self.verify_patch(patch)
         is_new = self.verification is not earlier
         outputs = (self.verification.verdict.output, self.verification.job_output) if is_new else ()
         output = "\n".join(filter(None, outputs))
         self.transcript.append(f"=== Round {self.rounds}: {self.verification.explanation}\n{output}")
         return is_new
 
+    def verify_patch(self, patch: Patch) -> Verification:
+        """Make this the attempt's patch, and verify it."""
+        self.patch, self.verification = patch, _NOT_VERIFIED  # in case a signal or an error comes now
+        self.verification = self._verify(patch)
+        return self.verification
+
     def _verify(self, patch: Patch) -> Verification:
-        return self.context.sources.of(self.candidate.lead).verify(self.candidate, patch, self.base)
+        return self.source.verify(self.candidate, patch, self.base)
 
     def _save_patch(self, lead: Finding, patch: Patch, ending: Ending) -> SavedPatch:
         return save_patch(lead, patch, ending, self.base, self.context)
 
     def without_stray_files(self, changes: Patch) -> Patch:
         """Return the changes without scratch scripts, logs and the like, and note which those were."""
-        problem = self.context.sources.of(self.candidate.lead).problem(self.candidate)
+        problem = self.source.problem(self.candidate)
         stray = set(stray_files(changes, self.base.verifier.rule_context(self.base.verdict, problem)))
         listed = sorted(stray)[:_MAX_STRAY_FILES_LISTED]
         self.stray_files = tuple(one_line(self.context.environment.secrets.redact(path)) for path in listed)
         return tuple(change for change in changes if change.path not in stray)
 
     def _needs_review(self, ending: Ending) -> bool:
-        """Return whether the attempt leaves a patch for a person to judge. One for a flake fixes nothing."""
-        lead = self.candidate.lead
-        is_flake = not self.context.sources.of(lead).reproduction(lead, self.base).is_reproduced
-        is_left = ending is Ending.UNPROVABLE and self.verification.is_open_to_review
-        return is_left and self.may_be_reviewed and not is_flake
+        """Return whether the attempt leaves a patch for a person to judge."""
+        is_reviewable = ending is Ending.UNPROVABLE and self.verification.is_open_to_review
+        return is_reviewable and self.may_be_reviewed and not self._was_flake()
+
+    def _was_flake(self) -> bool:
+        """Return whether the failure has turned out to be a flake, so that nothing is left to fix."""
+        return not self.source.reproduction(self.candidate.lead, self.base).is_reproduced
 
     @contextmanager
     def watch_changes(self, workspace: Workspace) -> Iterator[Snapshot]:
@@ -171,6 +179,7 @@ class Attempt(ABC):
             raise
 
     def _has_result(self, ending: Ending) -> bool:
+        """Return whether the attempt leaves a patch that is proven, or that a person can review."""
         return ending is Ending.PROVEN or self._needs_review(ending)
 
     def _status(self, ending: Ending) -> Status:
@@ -235,7 +244,7 @@ class Attempt(ABC):
         inbox.save_changes()
 
     def _save(self, record: AttemptRecord) -> None:
-        """Save the record and the transcript. An agent's replace those of a fixer's attempt before it."""
+        """Save the record and the transcript. They replace those of any earlier attempt at the finding."""
         self.context.inbox.folder.save(attempt_name(record.finding_id), record)
         self._report(record)
 
@@ -249,7 +258,7 @@ class Attempt(ABC):
 
     def _to_record(self, covered: Candidate, ending: Ending, saved: SavedPatch) -> AttemptRecord:
         lead, verification = covered.lead, self.verification
-        excuses = self.context.sources.of(lead).excuses(covered, self.base)
+        excuses = self.source.excuses(covered, self.base)
         before = apply_excuses(self.base.assessment.verdict, excuses).status
         network = self.base.workspaces.network
         blocked = tuple(network.recently_blocked) if network else ()
@@ -262,7 +271,7 @@ class Attempt(ABC):
             worktree=saved.worktree,
             branch=saved.branch,
             source=lead.source,
-            title=self.context.sources.of(lead).attempt_title(covered),
+            title=self.source.attempt_title(covered),
             explanation=one_line(self.explain(ending), _MAX_EXPLANATION_CHARACTERS),
             base_commit=self.base.commit,
             agent=self.worker,
@@ -299,27 +308,3 @@ class Attempt(ABC):
             patch=record.patch,
             cut_short=record.reason.status is Status.OPEN,
         )
-
-
-class ReadyPatchAttempt(Attempt):
-    """Verifies patches that were computed, such as a revert. One that changes tests is left for a review."""
-
-    is_free = True
-    cost = Decimal(0)
-
-    def __init__(self, fix: FreeFix, base: BaseCommit, context: DispatchContext) -> None:
-        super().__init__("none", fix.candidate, base, context)
-        self._patches = fix.patches
-
-    def work(self) -> Ending:
-        for patch in self._patches:
-            self.rounds += 1
-            self.patch, self.verification = patch, _NOT_VERIFIED
-            self.verification = result = self._verify(patch)
-            self.transcript.append(f"=== Round {self.rounds}: {result.explanation}\n{result.verdict.output}")
-            if result.is_proven or result.is_open_to_review:
-                return result.ending
-        # Nobody wrote these patches, so one that breaks a rule is of no use and accuses nobody.
-        if self.verification.ending.status is Status.QUARANTINED:
-            self.patch = ()
-        return Ending.BELOW_THRESHOLD

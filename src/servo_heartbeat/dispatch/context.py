@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
+from servo_heartbeat.agents.registry import choose_agent
 from servo_heartbeat.budget.ledger import Budget
 from servo_heartbeat.config.settings import Invocation
 from servo_heartbeat.report import AttemptRecord, Limit, OracleStatus
@@ -21,7 +22,7 @@ class DispatchProgress(Struct):
 
 
 class DispatchContext:
-    """The beat's sources and their context, with the money and the progress of dispatch."""
+    """The beat's sources and their context, with the agent, the budget and the progress of dispatch."""
 
     def __init__(
         self,
@@ -36,6 +37,9 @@ class DispatchContext:
         shared = sources.context
         self.inbox, self.config, self.environment = shared.inbox, shared.config, shared.environment
         self.discovery, self.notices, self.run_id = shared.discovery, shared.notices, shared.run_id
+        self.agent = choose_agent(
+            self.config.agent, self.environment, prefer_pinned=self.config.prefer_pinned_agent
+        )
 
     @property
     def max_spend(self) -> Decimal:

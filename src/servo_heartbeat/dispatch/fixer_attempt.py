@@ -1,4 +1,4 @@
-"""An attempt by a free fixer. Where its change is not proven as a whole, it offers the files that are."""
+"""The free attempts: a tool's own fix commands, and patches that were computed."""
 
 import logging
 import shlex
@@ -10,7 +10,7 @@ from functools import partial
 
 from servo_heartbeat.dispatch.attempt import Attempt
 from servo_heartbeat.dispatch.context import DispatchContext
-from servo_heartbeat.findings import Finding, HoldReason
+from servo_heartbeat.findings import Finding, HoldReason, Status
 from servo_heartbeat.inbox.lifecycle import put_on_hold
 from servo_heartbeat.notices import NoticeCode
 from servo_heartbeat.proof.rules.review import review_patch
@@ -43,8 +43,34 @@ _RULES_ON_TESTS = (
 )
 
 
+class ReadyPatchAttempt(Attempt):
+    """Verifies patches that were computed, such as a revert. One that changes tests is left for a review."""
+
+    is_free = True
+    cost = Decimal(0)
+
+    def __init__(self, fix: FreeFix, base: BaseCommit, context: DispatchContext) -> None:
+        super().__init__("none", fix.candidate, base, context)
+        self._patches = fix.patches
+
+    def work(self) -> Ending:
+        for patch in self._patches:
+            self.rounds += 1
+            result = self.verify_patch(patch)
+            self.transcript.append(f"=== Round {self.rounds}: {result.explanation}\n{result.verdict.output}")
+            if result.is_proven or result.is_open_to_review:
+                return result.ending
+        # No agent wrote these patches, so one that breaks a rule is dropped and not quarantined.
+        if self.verification.ending.status is Status.QUARANTINED:
+            self.patch = ()
+        return Ending.BELOW_THRESHOLD
+
+
 class FixerAttempt(Attempt):
-    """Runs a tool's own fix commands, with the same sandbox and the same proof as an agent, and no key."""
+    """Runs a tool's own fix commands, with the same sandbox and the same proof as an agent, and no key.
+
+    If the change is not proven as a whole, the patch keeps the files that are.
+    """
 
     is_free = True
     may_be_reviewed = False
@@ -52,13 +78,14 @@ class FixerAttempt(Attempt):
 
     def __init__(self, fix: FreeFix, base: BaseCommit, context: DispatchContext) -> None:
         super().__init__(FREE_FIXER, fix.candidate, base, context)
-        self._fix, self._source = fix, context.sources.of(fix.candidate.lead)
+        self._fix = fix
         self._changed: set[str] = set()  # all the files that a divisible fix changed
         self._changed_tests: set[str] = set()
-        self._limited_by_skip: set[str] = set()  # finding ids
+        self._limited_by_skip: set[str] = set()  # ids of the findings whose fix would change a skipped one
         self._failures: dict[str, str] = {}  # why the last part that held a file was not proven, by path
 
     def run(self) -> None:
+        """Run the attempt, then put on hold the findings that an agent could not fix either."""
         super().run()
         inbox = self.context.inbox
         for finding in (inbox.findings[finding_id] for finding_id in self._limited_by_skip - self.untried):
@@ -73,7 +100,7 @@ class FixerAttempt(Attempt):
         with workspaces.open() as workspace:
             start = Snapshot(workspace.checkout, workspaces.patch_store)
             run = partial(self._run_command, workspace)
-            self._limited_by_skip = self._source.run_free_fix(self._fix, self.base, workspace, run)
+            self._limited_by_skip = self.source.run_free_fix(self._fix, self.base, workspace, run)
             if not self._fix.is_divisible:
                 self.verify_changes(start)
                 return self.verification.ending
@@ -84,7 +111,7 @@ class FixerAttempt(Attempt):
                 return self.verification.ending
         self._changed = {change.path for change in patch}
         self._keep_what_is_proven(patch)
-        # A tool has no intent, so its failure is never called tampering.
+        # A tool does not try to cheat, so its failure is never reported as tampering.
         return Ending.PROVEN if self.verification.is_proven else Ending.BELOW_THRESHOLD
 
     def explain(self, ending: Ending) -> str:
@@ -114,7 +141,7 @@ class FixerAttempt(Attempt):
             if not (part := self._within_the_rules(parts.pop(0))):
                 continue
             joined = tuple(sorted(proven + part, key=lambda change: change.path))
-            result = self._source.verify(self.candidate, joined, self.base)
+            result = self.source.verify(self.candidate, joined, self.base)
             verifications += 1
             heading = f"=== With {len(joined)} of {len(patch)} files: {result.explanation}"
             self.transcript.append(f"{heading}\n{result.verdict.output}")
@@ -124,9 +151,8 @@ class FixerAttempt(Attempt):
                 proven = joined
                 continue
             is_red = result.verdict.status is OracleStatus.RED and not result.blamed
-            self._failures |= {
-                change.path: _FAILS_ORACLE if is_red else result.explanation for change in part
-            }
+            why = _FAILS_ORACLE if is_red else result.explanation
+            self._failures |= {change.path: why for change in part}
             if result.is_undecided:
                 return
             parts += divide(part, result, self.base.verdict.output, self.base.workspaces.base.prefix)

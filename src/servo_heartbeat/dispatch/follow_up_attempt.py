@@ -44,7 +44,7 @@ class FollowUpAttempt(AgentAttempt):
             self.patch = self._published = self.without_stray_files(start.changes())
 
     def _verify(self, patch: Patch) -> Verification:
-        """The published patch answers no request, although it is proven."""
+        """Treat the published patch as no change: it is proven, but does not do what was requested."""
         return NOTHING_CHANGED if patch == self._published else super()._verify(patch)
 
     def _needs_review(self, ending: Ending) -> bool:

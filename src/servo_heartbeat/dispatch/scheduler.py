@@ -7,13 +7,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from servo_heartbeat.agents.agent import Agent
-from servo_heartbeat.agents.registry import choose_agent, why_model_is_unpriced, why_no_agent
+from servo_heartbeat.agents.registry import why_model_is_unpriced, why_no_agent
 from servo_heartbeat.config.settings import AgentKind, PublishSettings
 from servo_heartbeat.dispatch.agent_attempt import AgentAttempt
-from servo_heartbeat.dispatch.attempt import ReadyPatchAttempt
 from servo_heartbeat.dispatch.baseline import confirm_baseline
 from servo_heartbeat.dispatch.context import DispatchContext
-from servo_heartbeat.dispatch.fixer_attempt import FixerAttempt
+from servo_heartbeat.dispatch.fixer_attempt import FixerAttempt, ReadyPatchAttempt
 from servo_heartbeat.dispatch.follow_up_attempt import FollowUpAttempt
 from servo_heartbeat.errors import Reason, Refusal
 from servo_heartbeat.findings import LASTING_HOLDS, Finding, Status
@@ -27,7 +26,7 @@ from servo_heartbeat.sources.source import Candidate, FreeFix, NoAgent
 
 _NewAttempt = Callable[[Agent, BaseCommit, DispatchContext], AgentAttempt]
 
-_MIN_USD_TO_START = Decimal("0.01")  # An agent with a free model works under a ceiling of one cent.
+_MIN_USD_TO_START = Decimal("0.01")  # no higher, so that a free model can work under a ceiling of one cent
 _URGENT_PRIORITY = 2  # red CI, bugs, critical issues and severe findings of a watcher
 # Denied candidates, and fixers that change nothing. They take time, but `max_candidates` does not count them.
 _MAX_FRUITLESS_TRIES = 20
@@ -35,11 +34,11 @@ _NO_AGENT = "A follow-up needs an agent, and there is none. Set a model key, or 
 
 
 class Scheduler:
+    """Decides whether each candidate gets an attempt in this beat, and starts it."""
+
     def __init__(self, base: BaseCommit, context: DispatchContext) -> None:
         self._base, self._context = base, context
-        self._agent = choose_agent(
-            context.config.agent, context.environment, prefer_pinned=context.config.prefer_pinned_agent
-        )
+        self._agent = context.agent
         self._may_pay = True  # Once it is False, only free fixers run.
         self._fruitless_tries = 0
         self._started: set[str] = set()  # the findings that have had their turn in this beat
@@ -58,7 +57,7 @@ class Scheduler:
             self._started |= finding_ids
             if fix := self._context.sources.of(candidate.lead).free_fix(candidate, planned, self._base):
                 self.try_free_fix(fix)
-            current = self._as_in_inbox(candidate)
+            current = self._reloaded(candidate)
             # If a fixer fixed some of the findings, the rest wait for the next beat.
             is_fixed = any(finding.status is Status.PASSED for finding in current.findings)
             is_held = all(item.actionable_reason in LASTING_HOLDS for item in current.findings)
@@ -86,13 +85,13 @@ class Scheduler:
         others = sum(attempt.finding_id != candidate.lead.finding_id for attempt in attempts)
         return others < self._context.config.budget.max_candidates
 
-    def _as_in_inbox(self, candidate: Candidate) -> Candidate:
-        return Candidate(
-            tuple(self._context.inbox.findings[finding.finding_id] for finding in candidate.findings)
-        )
+    def _reloaded(self, candidate: Candidate) -> Candidate:
+        """Return the candidate with its findings as the inbox has them now."""
+        findings = self._context.inbox.findings
+        return Candidate(tuple(findings[finding.finding_id] for finding in candidate.findings))
 
     def _confirmed_start(self, candidate: Candidate) -> BaseCommit | None:
-        """Return where an attempt starts, if the problem is still there. Older results are checked again."""
+        """Return the commit at which an attempt starts, or None if a new check shows no problem there."""
         source = self._context.sources.of(candidate.lead)
         is_confirmed = confirm_baseline(self._base, self._context) and source.confirm(candidate)
         still_fails = is_confirmed and source.reproduction(candidate.lead, self._base).is_reproduced
@@ -108,7 +107,8 @@ class Scheduler:
         )
         if not (is_untried and (start := self._confirmed_start(fix.candidate))):
             return
-        attempt = (ReadyPatchAttempt if fix.patches else FixerAttempt)(fix, start, self._context)
+        attempt_type = ReadyPatchAttempt if fix.patches else FixerAttempt
+        attempt = attempt_type(fix, start, self._context)
         attempt.run()
         if not attempt.patch:
             self._fruitless_tries += 1

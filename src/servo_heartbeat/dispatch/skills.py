@@ -76,10 +76,8 @@ class AttemptSkills:
             topic = self._agent_context.topic.redacted(context.environment.secrets.redact)
             self._supervisor = Supervisor(router, topic, pins)
         elif pins:
-            self._warn(
-                NoticeCode.NO_SKILLS,
-                f"The base commit has no skills, so these pins are ignored: {', '.join(pins)}.",
-            )
+            text = f"The base commit has no skills, so these pins are ignored: {', '.join(pins)}."
+            self._warn(NoticeCode.NO_SKILLS, text)
 
     def write_into(self, workspace: Workspace) -> SkillBundle | None:
         """Write the next round's skills into the workspace, and return them if there are any.
@@ -133,9 +131,8 @@ class AttemptSkills:
 
 def check_pins(context: DispatchContext) -> None:
     """Warn of each pin that names no skill of the base. A dry run calls this, as it routes nothing."""
-    if (pins := _pins(context)) and (
-        extracted := _extract_from_base(context.sources.context.workspaces, context)
-    ):
+    pins = _pins(context)
+    if pins and (extracted := _extract_from_base(context.sources.context.workspaces, context)):
         from servo_heartbeat.skills.catalog import Catalog
 
         catalog = Catalog(*extracted)
@@ -151,7 +148,7 @@ def _pins(context: DispatchContext) -> tuple[str, ...]:
 def _extract_from_base(
     workspaces: WorkspaceFactory, context: DispatchContext
 ) -> tuple[SkillTree, list[Root]] | None:
-    """Write the base's skills and lock into a temporary folder. Return None if it has neither, nor pins."""
+    """Write the base's skills and lock into a temporary folder. Return None if nothing needs them."""
     base, patch_store = workspaces.base, workspaces.patch_store
     configured = context.config.skills.roots
     roots = list(skill_roots(base.top / base.prefix, base.top, configured, context.environment.home))
