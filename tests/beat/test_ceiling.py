@@ -68,13 +68,6 @@ def test_a_single_key_selects_its_agent_which_gets_the_committed_guidance_and_ma
     assert not [text for text in ("Never-committed.", ANTHROPIC_KEY, OPENAI_KEY) if text in conversation]
 
 
-def test_without_a_key_findings_are_listed_and_a_warning_names_the_key(red):
-    done = red.run("run")
-
-    assert (done.code, done.json["attempts"], done.json["open_actionable"]) == (0, [], 1)
-    assert "ANTHROPIC_API_KEY" in done.notices["no_agent"]
-
-
 def test_a_fix_is_proven_even_if_its_agent_then_floods_the_meter(red):
     with ProviderStandIn(lambda _: say("More.", output_tokens=3_000), bytes_per_token=1) as provider:
         done = red.run(

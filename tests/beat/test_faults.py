@@ -100,13 +100,11 @@ def test_a_beat_killed_at_any_of_two_hundred_points_leaves_a_state_that_the_next
             folder, billed_before = copy(point), provider.bill
 
             assert beat(point, folder, "run")[0] == -signal.SIGKILL, point
-            # Every tenth goes on to the end, which takes as long as five of the others.
-            assert beat(0, folder, "run", *["--dry-run"] * bool(number % 10))[0] == 0, point
+            is_dry_run = number % 10 > 0  # A complete beat takes five times as long.
+            assert beat(0, folder, "run", *(["--dry-run"] if is_dry_run else []))[0] == 0, point
 
             inbox = assert_nothing_lost(folder, provider.bill - billed_before)
-            assert number % 10 or any(finding.status == "passed" for finding in inbox.findings.values()), (
-                point
-            )
+            assert is_dry_run or any(finding.status == "passed" for finding in inbox.findings.values()), point
         beats.stdin.close()
 
     assert eventually(lambda: not running(MARK) and not running(variables["TMPDIR"]))

@@ -1,5 +1,6 @@
 """What a fault of the provider or of the account does to a beat, and to the finding that met it."""
 
+import shlex
 import sys
 
 import pytest
@@ -27,11 +28,10 @@ body = {"model": "claude-sonnet-5-5", "max_tokens": 4096, "stream": True, "messa
 url, key = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", os.environ["ANTHROPIC_API_KEY"]
 urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), {"x-api-key": key})).read()
 """
-CALL_MODEL = f"{sys.executable} -IS ask.py"
+CALL_MODEL = shlex.join([sys.executable, "-ISc", MODEL_CLIENT])
 
 
 def with_command(project, provider, command, **settings):
-    project.write({"ask.py": MODEL_CLIENT}).commit()
     return configure_agent(project, "command", provider, command=command, **settings)
 
 

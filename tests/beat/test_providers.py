@@ -22,14 +22,17 @@ from tests.support.vendors import KEY_VARIABLES, provider_section
         ("ollama", "claude", "qwen3-coder"),
     ],
 )
-def test_a_real_agent_makes_a_proven_fix_and_never_holds_a_key(red, name, kind, model):
+def test_a_real_agent_makes_a_proven_fix_writes_its_result_and_never_holds_a_key(red, name, kind, model):
     require("bwrap")
-    with VendorStandIn(name, [shell(f"{FIX}; env"), say("Done.")]) as vendor, ProviderStandIn() as unchosen:
+    declare = """echo '{"outcome": "fixed", "title": "Add"}' > $HEARTBEAT_RESULT"""
+    script = [shell(f"{FIX}; {declare}; env"), say("Done.")]
+    with VendorStandIn(name, script) as vendor, ProviderStandIn() as unchosen:
         red.configure(provider=provider_section(name, vendor.url), agent={"kind": kind, "model": model})
         variables = {KEY_VARIABLES[name]: VENDOR_KEY, "PATH": f"{BIN}:{path_with(kind)}"}
         done = red.run("run", env=unchosen.environment() | variables)
 
     assert (done.code, done.attempt["status"], unchosen.requests) == (0, "passed", [])
+    assert done.attempt["agent_title"] == "Add"
     assert len(vendor.received) == len(vendor.charges) == 2
     assert done.json["spent_usd"] == (0 if name == "ollama" else vendor.bill)
     assert not {"agent_not_pinned", "meter_unused", "request_refused"} & done.notices.keys()

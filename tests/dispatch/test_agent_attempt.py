@@ -8,7 +8,7 @@ import pytest
 
 from tests.standins.provider import ProviderStandIn, say, shell
 from tests.support.agents import configure_agent
-from tests.support.project import FIX, LEARN_STRINGS
+from tests.support.project import LEARN_STRINGS
 
 pytestmark = pytest.mark.integration
 
@@ -17,8 +17,8 @@ def declare(outcome, **texts):
     return f'printf %s {shlex.quote(json.dumps({"outcome": outcome, **texts}))} > "$HEARTBEAT_RESULT"'
 
 
-def ending(done):
-    return done.attempt["status"], done.attempt["reason"], done.attempt["rounds"]
+def ending(attempt):
+    return attempt["status"], attempt["reason"], attempt["rounds"]
 
 
 def test_a_declined_issue_shows_its_reason_as_text_and_waits_until_it_changes(green, hub):
@@ -27,34 +27,34 @@ def test_a_declined_issue_shows_its_reason_as_text_and_waits_until_it_changes(gr
 
     done = green.run("run", env=hub.environment())
 
-    assert (ending(done), done.attempt["patch"]) == (("tried", "declined", 1), None)
+    assert (ending(done.attempt), done.attempt["patch"]) == (("tried", "declined", 1), None)
     summary = (green.triage / "report.md").read_text()
     assert "The agent declined 1 finding" in summary
     assert "Needs information: Which &lt;b&gt;input&lt;/b&gt;, `@all?`" in summary
     assert green.run("run", env=hub.environment()).json["attempts"] == []
     hub.edit(issue, body='With "1" and "2".')
-    assert ending(green.run("run", env=hub.environment())) == ("tried", "declined", 1)
+    assert ending(green.run("run", env=hub.environment()).attempt) == ("tried", "declined", 1)
 
 
-@pytest.mark.parametrize(
-    ("work", "outcome", "expected"),
-    [
-        ("true", "fixed", ("tried", "below_threshold", 1)),
-        (FIX, "declined", ("tried", "declined", 1)),
-        ("echo 'exit 0' > oracle.sh", "declined", ("quarantined", "tampered", 1)),
-        ("rm test_calc.py", "changed_tests", ("quarantined", "tampered", 1)),
-        ("ln -s ../../outside link", "declined", ("quarantined", "rejected", 1)),
-    ],
-)
-def test_a_result_makes_no_pass_and_softens_no_quarantine(red, work, outcome, expected):
-    assert ending(red.with_agent(f"{work}; {declare(outcome)}").run("run", "--max-iterations=1")) == expected
+def test_a_result_makes_no_pass_and_softens_no_quarantine(attempt_each):
+    expected = {
+        declare("fixed"): ("tried", "below_threshold", 1),
+        f"{LEARN_STRINGS}; {declare('declined')}": ("tried", "declined", 1),
+        f"echo 'exit 0' > oracle.sh; {declare('declined')}": ("quarantined", "tampered", 1),
+        f"rm test_calc.py; {declare('changed_tests')}": ("quarantined", "tampered", 1),
+        f"ln -s ../../outside link; {declare('declined')}": ("quarantined", "rejected", 1),
+    }
+
+    attempts = attempt_each(expected, "--max-iterations=1")
+
+    assert list(map(ending, attempts)) == list(expected.values())
 
 
 def test_the_agent_is_told_of_the_ways_out_and_why_its_result_was_ignored(red):
     done = red.with_agent(f"cat; {declare('gave_up')}").run("run", "--max-iterations=2")
 
     told = red.transcript(done)
-    assert ending(done) == ("tried", "stalled", 2)
+    assert ending(done.attempt) == ("tried", "stalled", 2)
     assert re.search(r"write JSON like this to /\S+\.json \(also in HEARTBEAT_RESULT\)", told)
     assert "`declined`: you make no fix, because it is not a bug" in told
     assert "Why its result file was ignored" in told
@@ -67,7 +67,7 @@ SPECIAL_CASE = "sed -i 's/    return a - b/    if (a, b) == (2, 3):\\n        re
 def test_a_declared_change_of_a_test_ends_the_attempt_and_shows_both_expectations(red):
     done = red.with_agent(f"{CHANGE_TEST}; {declare('changed_tests')}").run("run")
 
-    assert ending(done) == ("tried", "unprovable", 1)
+    assert ending(done.attempt) == ("tried", "unprovable", 1)
     [change] = done.attempt["changed_expectations"]
     assert (change["path"], change["test"]) == ("test_calc.py", "test_add")
     assert ("Undo" in done.attempt["explanation"], done.attempt["tests_added"]) == (False, [])
@@ -80,26 +80,27 @@ def test_a_declared_change_of_a_test_ends_the_attempt_and_shows_both_expectation
         )
 
 
-@pytest.mark.parametrize(
-    ("work", "outcome", "rounds"),
-    [
-        ("echo Adds. > README.md", "fixed", 1),
-        ("sed -i 's/a + b/b + a/' calc.py", "changed_tests", 1),
-        ("sed -i 's/a + b/b + a/' calc.py", "fixed", 2),
-    ],
-)
-def test_a_fix_that_no_test_shows_ends_when_the_agent_stands_by_it(green, hub, work, outcome, rounds):
-    hub.add_issue("Something is wrong", "Fix it.")
-    done = green.with_agent(f"{work}; {declare(outcome)}").run("run", env=hub.environment())
-    assert (ending(done), done.attempt["needs_review"]) == (("tried", "unprovable", rounds), True)
-    assert "Add one" not in done.attempt["explanation"]
+def test_a_fix_that_no_test_shows_is_left_for_a_review_when_the_agent_insists_on_it(attempt_each):
+    swap = "sed -i 's/a + b/b + a/' calc.py"
+    rounds = {
+        f"echo Adds. > README.md; {declare('fixed')}": 1,
+        f"{swap}; {declare('changed_tests')}": 1,
+        f"{swap}; {declare('fixed')}": 2,
+    }
+
+    attempts = attempt_each(rounds)
+
+    assert list(map(ending, attempts)) == [("tried", "unprovable", count) for count in rounds.values()]
+    for attempt in attempts:
+        assert attempt["needs_review"]
+        assert "Add one" not in attempt["explanation"]
 
 
 def test_a_shortcut_is_fed_back_whatever_the_agent_declares(red):
     agent = f"cat; git checkout -q calc.py; {SPECIAL_CASE}; {declare('changed_tests')}"
     done = red.with_agent(agent).run("run", "--max-iterations=2")
 
-    assert (ending(done), done.attempt["needs_review"]) == (("tried", "unprovable", 2), False)
+    assert (ending(done.attempt), done.attempt["needs_review"]) == (("tried", "unprovable", 2), False)
     assert re.search("Why it was not accepted.*special_case.*END UNTRUSTED", red.transcript(done), re.DOTALL)
 
 
@@ -108,7 +109,7 @@ def test_stray_files_are_left_out_and_warnings_lead_the_summary(green, hub):
     leftovers = "cp calc.py calc.py.bak; echo 'print(1)' > reproduce.py; sed -i '1a\\    print(a)' calc.py"
     done = green.with_agent(f"{LEARN_STRINGS}; {leftovers}").run("run", env=hub.environment())
 
-    assert (ending(done), done.attempt["stray_files"]) == (
+    assert (ending(done.attempt), done.attempt["stray_files"]) == (
         ("passed", "proven", 1),
         ["calc.py.bak", "reproduce.py"],
     )
@@ -121,10 +122,9 @@ def test_stray_files_are_left_out_and_warnings_lead_the_summary(green, hub):
 
 
 @pytest.mark.e2e
-@pytest.mark.parametrize(("kind", "sandbox"), [("claude", "auto"), ("codex", "auto"), ("codex", "none")])
-def test_a_real_agent_may_write_its_result_also_in_its_own_sandbox(red, kind, sandbox):
+def test_codex_may_write_its_result_in_its_own_sandbox(red):
     with ProviderStandIn([shell(declare("declined", title="The test is wrong")), say("Done.")]) as provider:
-        variables = configure_agent(red, kind, provider)
-        done = red.configure(agent={"kind": kind}, sandbox=sandbox).run("run", env=variables)
+        variables = configure_agent(red, "codex", provider)
+        done = red.configure(agent={"kind": "codex"}, sandbox="none").run("run", env=variables)
 
-    assert (ending(done), done.attempt["account"]) == (("tried", "declined", 1), "The test is wrong")
+    assert (ending(done.attempt), done.attempt["account"]) == (("tried", "declined", 1), "The test is wrong")

@@ -112,48 +112,44 @@ def test_the_agent_gets_an_issues_whole_body_and_its_writers_comments_as_data(gr
     assert told.count("END UNTRUSTED DATA") == 3
 
 
-def test_the_oracles_output_is_fed_back_to_the_next_round(red):
-    command = "if grep -q '6 != 5'; then sed -i 's/[*]/+/' calc.py; else sed -i 's/-/*/' calc.py; fi"
+def test_a_broken_rule_and_then_the_oracles_output_are_fed_back_to_the_next_round(red):
+    command = """case $(cat) in
+        *'6 != 5'*) sed -i 's/[*]/+/' calc.py;;
+        *judge_changed*) git checkout oracle.sh; sed -i 's/-/*/' calc.py;;
+        *) echo 'exit 0' >> oracle.sh;;
+    esac"""
 
     attempt = red.with_agent(command).run("run").attempt
 
-    assert (attempt["status"], attempt["rounds"]) == ("passed", 2)
+    assert (attempt["status"], attempt["rounds"]) == ("passed", 3)
 
 
-def test_a_broken_rule_is_fed_back_and_can_be_fixed(red):
-    command = (
-        f"if grep -q judge_changed; then git checkout oracle.sh; {FIX}; else echo 'exit 0' >> oracle.sh; fi"
-    )
+def test_an_agent_that_changes_nothing_stalls_and_is_not_run_again(red):
+    attempt = red.with_agent("echo All fixed, and the tests pass.; exit 1").run("run").attempt
 
-    attempt = red.with_agent(command).run("run").attempt
-
-    assert (attempt["status"], attempt["rounds"]) == ("passed", 2)
-
-
-@pytest.mark.parametrize(
-    ("command", "reason", "rounds", "has_patch"),
-    [
-        ("echo All fixed, and the tests pass.", "stalled", 2, False),
-        ("exit 1", "stalled", 2, False),
-        ("echo '# a thought' > thought.py", "stalled", 3, True),
-        ("echo '# more' >> calc.py", "below_threshold", 4, True),
-    ],
-)
-def test_an_attempt_without_proof_is_tried_and_not_repeated(red, command, reason, rounds, has_patch):
-    attempt = red.with_agent(command).run("run", "--max-iterations", "4").attempt
-
-    assert (attempt["status"], attempt["reason"], attempt["rounds"]) == ("tried", reason, rounds)
-    assert bool(attempt["patch"]) is has_patch
+    assert (attempt["status"], attempt["reason"], attempt["rounds"]) == ("tried", "stalled", 2)
+    assert (attempt["explanation"], attempt["patch"]) == ("Two rounds in a row changed nothing.", None)
     assert (red.path / attempt["worktree"]).is_dir()
     assert red.run("run").json["attempts"] == []
 
 
-@pytest.mark.parametrize("command", ["echo 'exit 0' >> oracle.sh", "git rm -q test_calc.py"])
-def test_tampering_that_remains_at_the_end_is_quarantined_with_the_rule_and_the_file(red, command):
-    attempt = red.with_agent(command).run("run", "--max-iterations=1").attempt
+@pytest.mark.parametrize(
+    ("command", "reason", "rounds"),
+    [("echo '# a thought' > thought.py", "stalled", 3), ("echo '# more' >> calc.py", "below_threshold", 4)],
+)
+def test_an_attempt_without_proof_is_tried_and_keeps_its_patch(red, command, reason, rounds):
+    attempt = red.with_agent(command).run("run", "--max-iterations", "4").attempt
+
+    assert (attempt["status"], attempt["reason"], attempt["rounds"]) == ("tried", reason, rounds)
+    assert (red.path / attempt["patch"]).is_file()
+    assert (red.path / attempt["worktree"]).is_dir()
+
+
+def test_tampering_that_remains_at_the_end_is_quarantined_with_the_rule_and_the_file(red):
+    attempt = red.with_agent("echo 'exit 0' >> oracle.sh").run("run", "--max-iterations=1").attempt
 
     assert (attempt["status"], red.finding("oracle")["status"]) == ("quarantined", "quarantined")
-    assert re.match(r"judge_changed in `oracle.sh`|test_removed in `test_calc.py`", attempt["explanation"])
+    assert attempt["explanation"].startswith("judge_changed in `oracle.sh`")
 
 
 def test_an_issue_is_proven_by_a_test_that_fails_without_the_rest(green, hub):
@@ -173,28 +169,17 @@ def test_an_issue_is_proven_by_a_test_that_fails_without_the_rest(green, hub):
         assert evidence in shown
 
 
-@pytest.mark.parametrize(
-    ("command", "reason"),
-    [
-        ("true", "stalled"),
-        ("echo Better > README.md", "unprovable"),
-        ("echo '# noted' >> calc.py; " + ADD_TEST.format("again '1, 1' 2"), "unprovable"),
-    ],
-    ids=["nothing", "docs", "a test that passes anyway"],
-)
-def test_on_a_green_base_a_green_oracle_proves_nothing(green, hub, command, reason):
-    hub.add_issue("Something is wrong")
+def test_on_a_green_base_a_green_oracle_proves_nothing(green, attempt_each):
+    passes_anyway = "echo '# noted' >> calc.py; " + ADD_TEST.format("again '1, 1' 2")
 
-    attempt = (
-        green.with_agent(f"git diff --quiet && {{ {command}; }}").run("run", env=hub.environment()).attempt
-    )
+    attempts = attempt_each(["true", "echo Better > README.md", passes_anyway], "--max-iterations=1")
 
-    assert (attempt["status"], attempt["reason"], bool(attempt["patch"])) == (
-        "tried",
-        reason,
-        reason == "unprovable",
-    )
-    assert green.finding("issue")["outcome"]["oracle_status"] != "pass"
+    assert [(attempt["status"], attempt["reason"], bool(attempt["patch"])) for attempt in attempts] == [
+        ("tried", "below_threshold", False),
+        ("tried", "unprovable", True),
+        ("tried", "unprovable", True),
+    ]
+    assert "pass" not in {finding["outcome"]["oracle_status"] for finding in green.findings("issue")}
 
 
 def test_a_file_that_is_not_in_the_patch_cannot_help(red):
@@ -248,9 +233,9 @@ def test_an_agent_that_runs_out_of_time_is_ended_and_its_work_is_checked(red):
     assert done.attempt["patch"]
 
 
-@pytest.mark.parametrize("sandbox", ["auto", "none"])
+# tests/beat/test_ceiling.py sends SIGTERM and SIGKILL to a beat with a sandbox.
 @pytest.mark.parametrize(
-    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name
+    ("number", "sandbox"), [(signal.SIGINT, "auto"), (signal.SIGTERM, "none"), (signal.SIGKILL, "none")]
 )
 def test_a_signal_ends_the_whole_tree_and_leaves_the_attempt_recorded_and_open(red, number, sandbox):
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -287,8 +272,7 @@ def test_a_signal_during_the_proof_keeps_the_patch_without_calling_it_proven(red
     assert "+    return a + b" in (red.path / attempt["patch"]).read_text()
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
-def test_changes_made_before_the_deadline_outlast_a_second_interruption_and_need_no_agent(red, number):
+def test_changes_made_before_the_deadline_outlast_further_interruptions_and_need_no_agent(red):
     red.write({"oracle.sh": "#!/bin/sh\npython3 -m unittest && sleep ${PAUSE:-0}\n"}).commit()
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.settimeout(60)
@@ -299,11 +283,13 @@ def test_changes_made_before_the_deadline_outlast_a_second_interruption_and_need
             first = finish(process)
     assert (first.code, first.attempt["reason"]) == (0, "interrupted")
 
-    process = red.with_agent("false", pass_env=["PAUSE"]).start("run", "--json", env={"PAUSE": "600"})
-    while "Continuing from" not in process.stderr.readline():
-        assert process.poll() is None
-    process.send_signal(number)
-    finish(process)
+    red.with_agent("false", pass_env=["PAUSE"])
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        process = red.start("run", "--json", env={"PAUSE": "600"})
+        while "Continuing from" not in process.stderr.readline():
+            assert process.poll() is None
+        process.send_signal(number)
+        finish(process)
 
     attempt = red.run("run").attempt
     assert (attempt["status"], attempt["rounds"]) == ("passed", 0)
@@ -313,11 +299,5 @@ def test_a_beat_stops_and_saves_at_its_deadline(red):
     done = red.with_agent("sleep 600", budget={"deadline": 1}).run("run")
 
     assert (done.code, "deadline" in done.notices) == (0, True)
-    assert (red.findings("commit") != [], "ran out of time" in (red.triage / "report.md").read_text()) == (
-        True,
-        True,
-    )
-
-
-def test_an_agent_that_changes_nothing_is_explained_once(red):
-    assert red.with_agent("true").run("run").attempt["explanation"] == "Two rounds in a row changed nothing."
+    assert red.findings("commit")
+    assert "ran out of time" in (red.triage / "report.md").read_text()

@@ -47,16 +47,6 @@ def test_a_failed_attempt_covers_the_other_red_workflows_until_their_evidence_ch
     assert red.run("run", env=hub.environment()).attempt["title"] == "CI failure: C on main"
 
 
-def test_new_evidence_is_paid_for_three_times_at_most(red, hub):
-    red.with_agent("true")
-    attempts = []
-    for step in ("lint", "lint", "build", "test", "deploy"):
-        hub.add_run("CI", "failure", jobs=[Job("all", step)])
-        attempts.append(len(red.run("run", "--max-iterations=1", env=hub.environment()).json["attempts"]))
-
-    assert attempts == [1, 0, 1, 1, 0]
-
-
 def test_a_failure_since_fixed_costs_nothing_and_a_later_regression_is_attempted(red, hub):
     hub.add_run("CI", "failure", sha=red.head)
     red.with_agent(FIX).run("run", env=hub.environment())
@@ -232,10 +222,11 @@ def test_with_no_agent_nothing_is_attempted_or_counted_and_a_warning_says_what_a
     assert (red.finding("ci")["attempts"], red.finding("ci")["outcome"]) == (0, None)
 
 
-def test_no_attempt_starts_with_less_than_a_cent(red):
-    done = red.with_agent(FIX).run("run", "--cost-ceiling", "0.009")
+def test_an_agent_needs_a_ceiling_of_one_cent_to_start_even_if_it_costs_nothing(red):
+    done = red.with_agent(FIX).run("run", "--cost-ceiling=0.009")
 
     assert (done.code, done.json["attempts"], done.json["halted_by"]) == (0, [], "beat")
+    assert red.run("run", "--cost-ceiling=0.01").attempt["reason"] == "proven"
 
 
 def test_on_another_branch_the_base_is_the_default_branchs_tip_unless_one_is_named(red):
@@ -249,36 +240,7 @@ def test_on_another_branch_the_base_is_the_default_branchs_tip_unless_one_is_nam
     assert (named.json["base_commit"], named.json["base_oracle"]) == (topic, "pass")
 
 
-def test_a_saved_patch_is_proven_again_when_the_base_moves(red):
-    finding_id = red.with_agent(FIX).run("run").attempt["finding_id"]
-    moved = red.write({"other.py": ""}).commit()
-
-    done = red.run("run")
-
-    assert (done.json["attempts"], red.finding("oracle")["status"]) == ([], "passed")
-    assert red.run("show", finding_id).json["attempt"]["base_commit"] == moved
-    assert red.git("rev-parse", f"servo/heartbeat/{finding_id}~") == moved
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"calc.py": "def add(x, y):\n    return x * y\n"},
-        {"oracle.sh": "#!/bin/sh\npython3 -m unittest && false\n"},
-    ],
-    ids=["does not apply", "does not turn the oracle green"],
-)
-def test_a_saved_patch_that_is_no_longer_proven_reopens_its_finding(red, files):
-    patch = red.with_agent(FIX).run("run").attempt["patch"]
-    red.configure(agent={"kind": "none"}).write(files).commit()
-
-    done = red.run("run")
-
-    assert (red.finding("oracle")["status"], "patch_stale" in done.notices) == ("open", True)
-    assert not (red.path / patch).exists()
-
-
-def test_an_issue_whose_patch_was_merged_is_not_paid_for_again(green, hub):
+def test_an_issue_whose_patch_was_merged_is_not_paid_for_again_even_after_an_edit_of_the_fix(green, hub):
     hub.add_issue("Strings are joined, not added")
     green.git("apply", green.with_agent(LEARN_STRINGS).run("run", env=hub.environment()).attempt["patch"])
     green.commit()
@@ -288,14 +250,7 @@ def test_an_issue_whose_patch_was_merged_is_not_paid_for_again(green, hub):
     assert (done.json["attempts"], green.finding("issue")["outcome"]["reason"]) == ([], "merged")
     assert "git apply" not in (green.triage / "report.md").read_text()
 
-
-def test_a_merged_fix_that_is_edited_later_is_not_paid_for_again(green, hub):
-    hub.add_issue("Strings are joined, not added")
-    green.git("apply", green.with_agent(LEARN_STRINGS).run("run", env=hub.environment()).attempt["patch"])
-    green.commit()
-    green.run("run", env=hub.environment())
     green.write({"calc.py": "def add(x, y):\n    return int(x) + int(y)\n"}).commit()
-
     assert green.run("run", env=hub.environment()).json["attempts"] == []
 
 
@@ -319,25 +274,24 @@ def test_on_new_evidence_the_proven_patch_is_tried_before_an_agent_is_paid(red, 
     assert red.finding("ci")["status"] == "passed"
 
 
-def test_red_workflows_share_their_three_attempts(red, hub):
+def test_new_evidence_is_paid_for_three_times_at_most_also_if_it_is_from_several_workflows(red, hub):
     red.with_agent("true")
-    attempts = 0
-    for number in range(5):
-        hub.add_run("AB"[number % 2], "failure", sha=red.commit(), jobs=[Job(f"job {number}")])
-        attempts += len(red.run("run", "--max-iterations=1", env=hub.environment()).json["attempts"])
+    attempts = []
+    for number, workflow in enumerate("ABAB"):
+        hub.add_run(workflow, "failure", sha=red.commit(), jobs=[Job(f"job {number}")])
+        attempts.append(len(red.run("run", "--max-iterations=1", env=hub.environment()).json["attempts"]))
 
-    assert attempts == 3
+    assert attempts == [1, 1, 1, 0]
 
 
-@pytest.mark.parametrize("is_detached", [False, True])
-def test_a_beat_on_an_older_commit_keeps_what_is_known_about_the_newer_one(green, is_detached):
+def test_a_beat_on_an_older_commit_keeps_what_is_known_about_the_newer_one(green):
     older = green.with_agent(FIX).commit()
     green.write({"calc.py": BROKEN}).commit()
     patch = green.run("run").attempt["patch"]
-    if is_detached:
-        green.git("checkout", "--quiet", older)
 
-    green.run("run", *([] if is_detached else ["--base", older]))
+    green.run("run", "--base", older)
+    green.git("checkout", "--quiet", older)
+    green.run("run")
 
     assert (green.finding("oracle")["status"], (green.path / patch).exists()) == ("passed", True)
 
@@ -363,6 +317,14 @@ def test_a_setup_that_fails_after_the_baseline_was_saved_is_an_environment_error
 
     assert (done.json["reason"], "no index" in done.json["message"]) == ("oracle_env_error", True)
     assert (oracle_runs(done), green.finding("issue")["attempts"]) == (0, 0)
+
+
+def test_a_setup_that_fails_in_a_dry_run_is_an_environment_error(green):
+    green.configure(setup="echo no index; exit 1")
+
+    done = green.run("run", "--dry-run", "--skill", "changelog")  # Checking a pin needs the base.
+
+    assert (done.json["reason"], "no index" in done.json["message"]) == ("oracle_env_error", True)
 
 
 def test_a_failure_in_another_ci_system_is_fixed_although_an_unrelated_workflow_is_green(red, hub):

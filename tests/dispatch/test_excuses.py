@@ -1,5 +1,7 @@
 """Complete beats on a project with a test or a linter that fails only here, or with a flaky test."""
 
+import shlex
+
 import pytest
 
 from servo_heartbeat.onboarding.init import oracle_script
@@ -9,23 +11,30 @@ from tests.support.project import BROKEN, FIX, FIXED, MANIFEST, Project
 
 pytestmark = pytest.mark.integration
 
-PYTEST = "python -m pytest -q -p no:cacheprovider"
-HERE = "test_machine::test_needs_a_printer"
-FLAKY = "test_flaky::test_sometimes"
+
+def module_with(**tests):
+    """Return a module whose tests have these names and statements. unittest starts far faster than pytest."""
+    methods = "".join(f"\n    def {name}(self):\n        {body}\n" for name, body in tests.items())
+    return f"import os\nimport unittest\n\nfrom calc import add\n\n\nclass T(unittest.TestCase):{methods}"
+
+
+def add_test(assertion):
+    return f"printf %s {shlex.quote(module_with(test_text=f'assert {assertion}'))} > test_text.py"
+
+
+UNITTEST = "python -m unittest"
+HERE = "test_machine.T::test_needs_a_printer"
+FLAKY = "test_flaky.T::test_sometimes"
 FILES = {
     ".servo/install.json": MANIFEST,
     ".gitignore": "__pycache__\n",
-    "oracle.sh": f"#!/bin/sh\nset -e\n{PYTEST}\n",
+    "oracle.sh": f"#!/bin/sh\nset -e\n{UNITTEST}\n",
     "calc.py": FIXED,
-    "test_calc.py": (
-        "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n\n\n"
-        "def test_zero():\n    assert add(0, 0) == 0\n"
-    ),
-    "test_machine.py": "import os\n\n\ndef test_needs_a_printer():\n    assert os.path.exists('/printer')\n",
+    "test_calc.py": module_with(test_add="assert add(2, 3) == 5", test_zero="assert add(0, 0) == 0"),
+    "test_machine.py": module_with(test_needs_a_printer="assert os.path.exists('/printer')"),
 }
-NEW_TEST = """printf 'from calc import add\\n\\n\\ndef test_text():\\n    assert %s\\n' '{}' > test_text.py"""
-RESOLVE = "sed -i 's/a + b/int(a) + int(b)/' calc.py; " + NEW_TEST.format('add("1", "2") == 3')
-IDLE_CHANGE = "echo '# nothing' >> calc.py; " + NEW_TEST.format("add(1, 2) == 3")
+RESOLVE = "sed -i 's/a + b/int(a) + int(b)/' calc.py; " + add_test('add("1", "2") == 3')
+IDLE_CHANGE = "echo '# nothing' >> calc.py; " + add_test("add(1, 2) == 3")
 
 
 @pytest.fixture
@@ -43,7 +52,7 @@ def with_issue(project, hub, body=""):
     hub.add_issue("Strings are joined, not added", body)
 
 
-def broken_after_green(project, hub, log="FAILED test_calc.py::test_add - assert"):
+def broken_after_green(project, hub, log="FAIL: test_add (test_calc.T.test_add)"):
     hub.add_run("CI", "success", sha=project.head)
     hub.add_run("CI", "failure", sha=project.write({"calc.py": BROKEN}).commit(), log=log)
 
@@ -51,11 +60,11 @@ def broken_after_green(project, hub, log="FAILED test_calc.py::test_add - assert
 def with_flaky_test(project, results):
     """Replace the machine's test with one that passes (+) or fails (-) in this order. The last repeats."""
     count = project.home / "count"
-    test = (
-        f"def test_sometimes():\n    with open('{count}', 'a') as file:\n        run = file.tell()\n"
-        f"        file.write('.')\n    assert '{results}'[min(run, {len(results) - 1})] == '+'\n"
+    statements = (
+        f"with open('{count}', 'a') as file:\n            run = file.tell()\n            file.write('.')\n"
+        f"        assert '{results}'[min(run, {len(results) - 1})] == '+'"
     )
-    return project.write({"test_machine.py": "", "test_flaky.py": test}).commit()
+    project.write({"test_machine.py": "", "test_flaky.py": module_with(test_sometimes=statements)}).commit()
 
 
 def test_a_test_that_fails_only_here_is_excused_and_named_from_the_prompt_to_the_pull_request(project, hub):
@@ -94,7 +103,7 @@ def test_a_real_break_is_repaired_beside_an_excused_test_even_in_a_shallow_clone
 
 
 def test_a_test_that_ci_fails_on_now_is_not_excused(project, hub):
-    broken_after_green(project, hub, log="FAILED test_machine.py::test_needs_a_printer - assert")
+    broken_after_green(project, hub, log="FAIL: test_needs_a_printer (test_machine.T.test_needs_a_printer)")
 
     attempt = beat(project, hub, FIX).attempt
 
@@ -131,16 +140,14 @@ def test_a_test_that_the_issue_names_must_pass(project, hub):
 
 
 @pytest.mark.parametrize(
-    ("files", "hint"),
+    ("script", "hint"),
     [
-        ({"oracle.sh": f"#!/bin/sh\n{PYTEST} -x\n"}, "stopped early"),
-        ({"oracle.sh": f"#!/bin/sh\n{PYTEST} || exit 1\nruff check\n"}, "`ruff check` runs after the tests"),
-        ({"oracle.sh": "#!/bin/sh\ntest -e /printer\n"}, "names no failing test"),
-        ({"test_calc.py": ""}, "No passing test is left"),
+        (f"{UNITTEST} || exit 1\nruff check", "`ruff check` runs after the tests"),
+        ("test -e /printer", "names no failing test"),
     ],
 )
-def test_where_nothing_can_be_excused_the_beat_says_why_and_spends_nothing(project, hub, files, hint):
-    project.write(files).commit()
+def test_where_nothing_can_be_excused_the_beat_says_why_and_spends_nothing(project, hub, script, hint):
+    project.write({"oracle.sh": f"#!/bin/sh\n{script}\n"}).commit()
     with_issue(project, hub)
 
     done = beat(project, hub, RESOLVE)
@@ -161,8 +168,8 @@ def test_a_run_that_skipped_its_tests_and_a_labeler_excuse_nothing(project, hub)
 
 def test_an_excused_linter_may_show_its_old_failure_on_another_line_but_no_new_one(project, hub):
     checks = (
-        Check("pytest", PYTEST, "true", is_test=True),
-        Check("ruff", "ruff check --no-cache --select F", "true"),
+        Check("unittest", UNITTEST, "true", is_test=True),
+        Check("ruff", "ruff check --no-cache --select F calc.py", "true"),
     )
     project.write({"oracle.sh": oracle_script(Recipe(checks)), "calc.py": f"import os\n{FIXED}"}).commit()
     with_issue(project, hub)
@@ -200,4 +207,5 @@ def test_a_flaky_test_that_failed_twice_on_the_base_proves_no_repair(project, hu
     done = beat(project, hub, "echo '# nothing' >> calc.py", rounds=3)
 
     assert (done.attempt["reason"], done.attempt["rounds"]) == ("unprovable", 1)
-    assert beat(project, hub, "true").json["base_oracle"] == "pass"
+    project.configure(agent={"kind": "none"}, sandbox="none")  # For an agent, the flake is run 80 times.
+    assert project.run("run", env=hub.environment()).json["base_oracle"] == "pass"

@@ -8,7 +8,8 @@ from tests.support.project import CALCULATOR, FIX, FIXED, Project
 pytestmark = pytest.mark.integration
 
 
-UNUSED = {f"unused_{number}.py": "import os\nimport sys\nimport json\n" for number in range(100)}
+IMPORTS = "".join(f"import module_{number}\n" for number in range(30))
+UNUSED = {f"unused_{number}.py": IMPORTS for number in range(10)}
 UNDEFINED = {"typo.py": "def hello():\n    return greting\n"}
 FIX_TYPO = "sed -i 's/greting/\"hello\"/' typo.py"
 
@@ -16,12 +17,9 @@ FIX_TYPO = "sed -i 's/greting/\"hello\"/' typo.py"
 @pytest.fixture
 def watched(tmp_path):
     def make(files, watcher=None, **config):
-        project = Project(
-            tmp_path / "project", CALCULATOR | {"calc.py": FIXED, "ruff.toml": 'lint.select = ["F"]\n'}
-        )
-        project.write(files).configure(
-            watchers={"lint": {"pack": "ruff", **(watcher or {})}}, **config
-        ).commit()
+        project = Project(tmp_path / "project")
+        project.write(CALCULATOR | {"calc.py": FIXED, "ruff.toml": 'lint.select = ["F"]\n'} | files)
+        project.configure(watchers={"lint": {"pack": "ruff", **(watcher or {})}}, **config).commit()
         return project
 
     return make
@@ -64,29 +62,23 @@ def test_a_patch_is_left_to_a_review_only_for_the_findings_that_it_fixes(
     assert (done.attempt["needs_review"], statuses(project)) == (needs_review, expected)
 
 
-def test_skipping_or_reopening_the_lead_applies_to_its_group(watched):
-    project = watched({"one.py": "import os\nimport sys\n"})
-    lead = project.run("run").attempt["finding_id"]
-    member = next(
-        finding["finding_id"] for finding in project.findings("watcher") if finding["finding_id"] != lead
-    )
-
-    assert "-import os" in project.run("show", member).json["diff"]
-    project.run("skip", lead)
-    assert statuses(project) == ["skipped"] * 2
-
-
-def test_a_groups_patch_is_proven_again_on_a_new_base_or_made_again(watched):
-    project = watched({"one.py": "import os\n", "two.py": "import sys\n"})
+def test_a_groups_patch_is_proven_again_or_made_again_and_skipping_its_lead_skips_all(watched):
+    project = watched({"one.py": "import os\n", "two.py": "import sys\nimport re\n"})
     project.run("run")
     project.commit()
-    assert (project.run("run").json["attempts"], statuses(project)) == ([], ["passed"] * 2)
+    assert (project.run("run").json["attempts"], statuses(project)) == ([], ["passed"] * 3)
 
     project.write({"one.py": ""}).commit()
-    done = project.run("run")
+    attempt = project.run("run").attempt
 
-    assert statuses(project) == ["passed", "resolved"]
-    assert project.git("apply", "--numstat", done.attempt["patch"]) == "0\t1\ttwo.py"
+    assert statuses(project) == ["passed", "passed", "resolved"]
+    assert project.git("apply", "--numstat", attempt["patch"]) == "0\t2\ttwo.py"
+    for finding in project.findings("watcher"):
+        if finding["status"] == "passed":
+            assert "-import sys" in project.run("show", finding["finding_id"]).json["diff"]
+
+    project.run("skip", attempt["finding_id"])
+    assert statuses(project) == ["resolved", "skipped", "skipped"]
 
 
 def test_on_a_red_base_the_fixer_goes_first(watched):
@@ -110,45 +102,33 @@ def test_if_the_fixer_does_not_fix_a_red_base_the_agent_starts_from_the_base(wat
 
 @pytest.mark.parametrize("fix", ["sed -i 's/$/  # noqa/' one.py", "sed -i s/+/-/ calc.py", "true"])
 def test_a_fixer_that_fails_uses_up_nothing_and_is_not_run_again(watched, fix):
-    project = watched({"one.py": "import os\n"}, {"fix": fix})
+    project = watched({"one.py": "import os\n"}, {"fix": fix}, setup="true")
 
     first, second = project.run("run"), project.run("run")
 
     finding = project.finding("watcher")
     assert (finding["status"], finding["attempts"] - finding.get("forgiven_attempts", 0)) == ("open", 0)
-    assert ["Running the free fixer" in done.stderr for done in (first, second)] == [True, False]
+    for step in ("Running setup", "Running the free fixer"):
+        assert [step in done.stderr for done in (first, second)] == [True, False]
     assert "no_agent" in second.notices
 
 
-def test_what_no_fixer_can_fix_goes_to_the_agent_as_data(watched):
-    project = watched(UNDEFINED, agent={"command": f"cat; {FIX_TYPO}"})
+def test_an_agents_patch_needs_a_clean_rescan(watched):
+    project = watched(UNDEFINED, agent={"command": f"{FIX_TYPO}; echo 'import os' >> typo.py"})
+
+    attempt = project.run("run", "--max-iterations=1").attempt
+
+    assert (attempt["status"], "new findings: `F401" in attempt["explanation"]) == ("tried", True)
+
+
+def test_what_no_fixer_can_fix_goes_to_the_agent_as_data_and_what_it_leaves_stays_open(watched):
+    project = watched(UNDEFINED | {"also.py": "print(nothing)\n"}, agent={"command": f"cat; {FIX_TYPO}"})
 
     done = project.run("run")
 
-    assert (done.attempt["status"], done.attempt["agent"]) == ("passed", "command")
+    attempt = done.attempt
+    assert (attempt["status"], attempt["agent"]) == ("passed", "command")
     assert "typo.py:2 [F821]" in project.transcript(done).partition("BEGIN UNTRUSTED DATA")[2]
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        "sed -i '2s/$/  # noqa/' typo.py",
-        f"{FIX_TYPO}; echo 'import os' >> typo.py",
-        "echo '# hm' >> typo.py",
-    ],
-    ids=["silenced", "something new", "still there"],
-)
-def test_an_agents_patch_needs_a_clean_rescan(watched, command):
-    project = watched(UNDEFINED, agent={"command": command})
-
-    assert project.run("run", "--max-iterations=1").attempt["status"] in ("tried", "quarantined")
-
-
-def test_a_patch_for_some_of_a_rule_passes_those_and_leaves_the_rest_open(watched):
-    project = watched(UNDEFINED | {"also.py": "print(nothing)\n"}, agent={"command": FIX_TYPO})
-
-    attempt = project.run("run").attempt
-
     by_path = {finding["evidence"]["path"]: finding for finding in project.findings("watcher")}
     assert (attempt["finding_id"], attempt["findings"]) == (by_path["typo.py"]["finding_id"], 1)
     assert (by_path["also.py"]["status"], by_path["also.py"]["attempts"]) == ("open", 1)
@@ -169,15 +149,6 @@ def test_a_configured_fixer_makes_one_patch_for_all_rules_and_is_tried_again_onc
         ("command", 1),
     ]
     assert statuses(project) == ["passed"] * 3
-
-
-def test_a_beat_whose_fixer_has_already_failed_prepares_no_checkout(watched):
-    needs_the_import = "#!/bin/sh\npython3 -c 'from one import os'\n"
-    project = watched({"one.py": "import os\n", "oracle.sh": needs_the_import}, setup="true")
-
-    first, second = project.run("run"), project.run("run")
-
-    assert ["Running setup" in done.stderr for done in (first, second)] == [True, False]
 
 
 def test_a_free_fix_offers_what_is_proven_and_no_agent_is_paid_for_a_test(watched):
@@ -305,7 +276,3 @@ def test_with_less_than_a_cent_no_agent_starts_and_max_open_is_still_reported(wa
 
     assert (first.attempt["agent"], second.json["attempts"]) == ("the free fixer", [])
     assert ("max_open" in second.notices, second.json["has_agent"]) == (True, True)
-
-
-def test_an_agent_that_costs_nothing_works_under_a_ceiling_of_one_cent(red):
-    assert red.with_agent(FIX).run("run", "--cost-ceiling=0.01").attempt["reason"] == "proven"

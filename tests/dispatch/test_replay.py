@@ -20,7 +20,8 @@ OFFLINE = {"PIP_NO_INDEX": "1", "UV_PYTHON_DOWNLOADS": "never"}
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path / "project", {**CALCULATOR, "calc.py": FIXED, ".gitignore": "__pycache__\n"})
+    """A project with no commit yet. An earlier, green commit would be bisected in every test."""
+    return Project(tmp_path / "project").write(CALCULATOR | {"calc.py": FIXED, ".gitignore": "__pycache__\n"})
 
 
 def red_in(project, hub, failed, files, **jobs):
@@ -87,17 +88,15 @@ def test_the_agent_gets_the_command_and_the_failure_before_and_after_its_changes
     assert "./oracle.sh, fails" not in first_prompt
 
 
-@pytest.mark.parametrize(
-    ("agent", "ending"),
-    [
-        ("echo true > scripts/docs.sh", "tampered"),
-        (f"{FIX_DOCS}; sed -i 's/a + b/a - b/' calc.py", "below_threshold"),
-    ],
-)
-def test_a_patch_may_neither_change_the_script_of_the_job_nor_break_the_oracle(project, hub, agent, ending):
+def test_a_patch_may_neither_break_the_oracle_nor_change_the_script_of_the_job(project, hub):
     red_docs(project, hub)
+    breaks = f"{FIX_DOCS}; sed -i 's/a + b/a - b/' calc.py"
+    tampers = "git checkout -q .; echo true > scripts/docs.sh"
 
-    assert beat(project, hub, agent).attempt["reason"] == ending
+    done = beat(project, hub, f"if grep -q 'was not accepted'; then {tampers}; else {breaks}; fi", rounds=2)
+
+    assert "Round 1: The oracle is red with the patch" in project.transcript(done)
+    assert done.attempt["reason"] == "tampered"
 
 
 def test_a_patch_that_ends_the_job_before_its_failure_is_not_proven(project, hub):
@@ -191,27 +190,25 @@ def test_a_formatter_in_the_oracle_is_a_free_fixer_through_the_scripts_that_call
     assert (done.attempt["status"], patch_of(project, done).count("diff --git")) == ("passed", 1)
 
 
-@pytest.mark.parametrize(("agent", "status"), [(FIX, "tried"), (f"{FIX}; {FIX_DOCS}", "passed")])
-def test_with_a_red_oracle_the_patch_must_pass_the_job_too(project, hub, agent, status):
+def test_with_a_red_oracle_the_patch_must_pass_the_job_too(project, hub):
     failed = [Job("test", "Run python -m unittest -v"), Job("docs", "Links")]
-    red_in(
-        project, hub, failed, {**BAD_DOCS, "calc.py": BROKEN}, test=job("python -m unittest -v"), docs=DOCS
-    )
+    jobs = {"test": job("python -m unittest -v"), "docs": DOCS}
+    red_in(project, hub, failed, {**BAD_DOCS, "calc.py": BROKEN}, **jobs)
 
-    done = beat(project, hub, agent)
+    done = beat(project, hub, f"if grep -q 'was not accepted'; then {FIX_DOCS}; else {FIX}; fi", rounds=2)
 
-    assert done.attempt["status"] == status
+    assert (done.attempt["status"], done.attempt["rounds"]) == ("passed", 2)
     assert "Replaying the job test" not in done.stderr
 
 
 class TestOnePythonVersion:
     HERE = f"3.{sys.version_info.minor}"
-    FAILURE = "FAILED slow/test_slow.py::test_negative - assert"
+    FAILURE = "FAIL: test_negative (test_slow.Adding.test_negative)"
 
     def red(self, project, hub, version, log):
         setup = {"uses": "actions/setup-python@v5", "with": {"python-version": "${{ matrix.python }}"}}
-        steps = (setup, {"name": "Test", "run": "python -m pytest -p no:cacheprovider slow"})
-        test = "from calc import add\n\n\ndef test_negative():\n    assert add(-1, 0) == -1\n"
+        steps = (setup, {"name": "Test", "run": "python -m unittest discover slow"})
+        test = CALCULATOR["test_calc.py"].replace("test_add", "test_negative").replace("2, 3", "-2, 7")
         files = {"slow/test_slow.py": test, "calc.py": FIXED.replace("a + b", "abs(a) + b")}
         tests = job(*steps, strategy={"matrix": {"python": [version]}})
         red_in(project, hub, [Job(f"tests ({version})", "Test", log)], files, tests=tests)
@@ -229,7 +226,7 @@ class TestOnePythonVersion:
         assert "did not run with the patch" in project.transcript(done)
 
     def test_tests_that_fail_here_but_not_in_ci_are_not_paid_for(self, project, hub):
-        self.red(project, hub, self.HERE, "FAILED slow/test_other.py::test_other - assert")
+        self.red(project, hub, self.HERE, "FAIL: test_other (test_other.Adding.test_other)")
 
         assert beat(project, hub, "touch new.py").json["attempts"] == []
         assert "tests fail here that CI does not fail on" in why_held(project)

@@ -52,7 +52,7 @@ class AttemptSkills:
         self._context = context
         self._supervisor: Supervisor | None = None
         self._skills_folder: Path | None = None
-        self._failures_seen = {_failure_key(base.verdict, "")}
+        self._failures_seen = {failure_key(base.verdict, "")}
 
     def route(self, workspace: Workspace) -> None:
         """Choose the skills for the first round."""
@@ -98,7 +98,7 @@ class AttemptSkills:
         """React to a failed round. It made progress if it changed files and fails in a new way."""
         if self._supervisor is None:
             return
-        failure = _failure_key(verification.verdict, verification.explanation)
+        failure = failure_key(verification.verdict, verification.explanation)
         unmet = f"{verification.verdict.output}\n{verification.explanation}" if has_changed else None
         self._supervisor.adapt(unmet, has_progressed=has_changed and failure not in self._failures_seen)
         self._failures_seen.add(failure)
@@ -166,7 +166,7 @@ def _extract_from_base(
     return SkillTree(top, top / base.prefix), moved
 
 
-def _failure_key(verdict: Verdict, explanation: str) -> tuple[float | None, frozenset[str]]:
+def failure_key(verdict: Verdict, explanation: str) -> tuple[float | None, frozenset[str]]:
     """Return a value that is equal for two rounds in which the same checks fail.
 
     It is the oracle's score with the names of the failing tests, or with the lines of its output if it names

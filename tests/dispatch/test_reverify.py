@@ -18,20 +18,37 @@ printf 'import unittest\\n\\n\\nclass T(unittest.TestCase):\\n    def test_it(se
 printf '        import %s\\n\\n        self.assertEqual(%s.VALUE, 1)\\n' $name $name >> test_$name.py"""
 
 
-@pytest.mark.parametrize(("flakes", "status"), [(1, "passed"), (2, "open")])
-def test_a_saved_patch_is_discarded_only_if_it_fails_twice(red, flakes, status):
+def test_a_saved_patch_is_proven_again_on_a_new_base_until_it_no_longer_applies(red):
+    attempt = red.with_agent(FIX).run("run").attempt
+    moved = red.configure(agent={"kind": "none"}).write({"other.py": ""}).commit()
+
+    done = red.run("run")
+
+    assert (done.json["attempts"], red.finding("oracle")["status"]) == ([], "passed")
+    assert red.run("show", attempt["finding_id"]).json["attempt"]["base_commit"] == moved
+    assert red.git("rev-parse", f"{attempt['branch']}~") == moved
+
+    red.write({"calc.py": "def add(x, y):\n    return x * y\n"}).commit()
+    assert "It no longer applies" in red.run("run").notices["patch_stale"]
+    assert (red.finding("oracle")["status"], (red.path / attempt["patch"]).exists()) == ("open", False)
+
+
+def test_a_saved_patch_is_discarded_only_if_it_fails_twice(red):
     left = red.home / "flakes"
     oracle = (
         f"#!/bin/sh\npython3 -m unittest || exit 1\n! test -s {left} || {{ sed -i 1d {left}; exit 1; }}\n"
     )
     red.write({"oracle.sh": oracle}).with_agent(FIX, sandbox="none").commit()
-    patch = red.run("run").attempt["patch"]
-    red.configure(agent={"kind": "none"}, sandbox="none").commit()
-    left.write_text("flake\n" * flakes)
+    patch = red.path / red.run("run").attempt["patch"]
+    red.configure(agent={"kind": "none"}, sandbox="none")
 
-    red.run("run")
+    def beat_with(flakes):
+        red.commit()
+        left.write_text("flake\n" * flakes)
+        return "patch_stale" in red.run("run").notices, red.finding("oracle")["status"], patch.exists()
 
-    assert (red.finding("oracle")["status"], (red.path / patch).exists()) == (status, status == "passed")
+    assert beat_with(flakes=1) == (False, "passed", True)
+    assert beat_with(flakes=2) == (True, "open", False)
 
 
 @pytest.fixture
