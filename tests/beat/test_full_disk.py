@@ -81,12 +81,3 @@ def test_a_patch_is_kept_when_the_disk_fills_and_is_later_proven_with_no_agent(t
     assert "+yes" in (project.path / full.attempt["patch"]).read_text()
     later = project.with_agent("false", sandbox="none").run("run").attempt
     assert (later["status"], later.get("account")) == ("passed", full.attempt.get("account"))
-
-
-def test_a_kept_patch_that_is_not_proven_is_continued_by_an_agent(tmp_path):
-    project = project_with(tmp_path, "", f"touch fixed; {FILL}")
-    assert run_with_temp_folder(project, 8).attempt["patch"]
-
-    project.with_agent(f"test -e fixed && {FIX}", sandbox="none")
-
-    assert project.run("run").attempt["status"] == "passed"

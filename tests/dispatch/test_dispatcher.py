@@ -13,6 +13,8 @@ from tests.support.project import BROKEN, FIX, FIXED, LEARN_STRINGS
 
 pytestmark = pytest.mark.integration
 
+ONE_EXPERIMENT = {"diagnosis": 0.001}  # Otherwise a new failure is repeated, bisected and reverted.
+
 
 def statuses(project, source):
     return [(finding["status"], finding["actionable_reason"]) for finding in project.findings(source)]
@@ -49,7 +51,7 @@ def test_a_failed_attempt_covers_the_other_red_workflows_until_their_evidence_ch
 
 def test_a_failure_since_fixed_costs_nothing_and_a_later_regression_is_attempted(red, hub):
     hub.add_run("CI", "failure", sha=red.head)
-    red.with_agent(FIX).run("run", env=hub.environment())
+    red.with_agent(FIX, budget=ONE_EXPERIMENT).run("run", env=hub.environment())
     hub.add_run("CI", "success", sha=red.write({"calc.py": FIXED}).commit())
 
     quiet = red.run("run", env=hub.environment())
@@ -103,7 +105,7 @@ def test_a_failure_that_the_oracle_does_not_show_is_free_and_checked_again_on_ne
     assert statuses(green, "ci") == [("open", "ci_not_reproduced")]
     assert "Needs a person" in (green.triage / "report.md").read_text()
 
-    green.write({"calc.py": BROKEN}).commit()
+    green.with_agent(FIX, budget=ONE_EXPERIMENT).write({"calc.py": BROKEN}).commit()
     assert green.run("run", env=hub.environment()).attempt["status"] == "passed"
 
 
@@ -275,7 +277,7 @@ def test_on_new_evidence_the_proven_patch_is_tried_before_an_agent_is_paid(red, 
 
 
 def test_new_evidence_is_paid_for_three_times_at_most_also_if_it_is_from_several_workflows(red, hub):
-    red.with_agent("true")
+    red.with_agent("true", budget=ONE_EXPERIMENT)
     attempts = []
     for number, workflow in enumerate("ABAB"):
         hub.add_run(workflow, "failure", sha=red.commit(), jobs=[Job(f"job {number}")])
@@ -285,7 +287,7 @@ def test_new_evidence_is_paid_for_three_times_at_most_also_if_it_is_from_several
 
 
 def test_a_beat_on_an_older_commit_keeps_what_is_known_about_the_newer_one(green):
-    older = green.with_agent(FIX).commit()
+    older = green.with_agent(FIX, budget=ONE_EXPERIMENT).commit()
     green.write({"calc.py": BROKEN}).commit()
     patch = green.run("run").attempt["patch"]
 

@@ -42,8 +42,8 @@ def project(tmp_path):
     return Project(tmp_path / "project", FILES)
 
 
-def beat(project, hub, agent, rounds=1):
-    project.with_agent(agent, sandbox="none")
+def beat(project, hub, agent, rounds=1, **config):
+    project.with_agent(agent, sandbox="none", **config)
     return project.run("run", f"--max-iterations={rounds}", env=hub.environment())
 
 
@@ -105,7 +105,7 @@ def test_a_real_break_is_repaired_beside_an_excused_test_even_in_a_shallow_clone
 def test_a_test_that_ci_fails_on_now_is_not_excused(project, hub):
     broken_after_green(project, hub, log="FAIL: test_needs_a_printer (test_machine.T.test_needs_a_printer)")
 
-    attempt = beat(project, hub, FIX).attempt
+    attempt = beat(project, hub, FIX, budget={"diagnosis": 0.001}).attempt  # so that nothing is bisected
 
     assert (attempt["status"], attempt["excused"]) == ("tried", [])
 

@@ -29,6 +29,11 @@ def statuses(project):
     return sorted(finding["status"] for finding in project.findings("watcher"))
 
 
+def status_and_paid_attempts(project):
+    finding = project.finding("watcher")
+    return finding["status"], finding["attempts"] - finding.get("forgiven_attempts", 0)
+
+
 def test_three_hundred_findings_of_one_rule_are_one_free_patch_before_any_model(watched):
     project = watched(UNUSED, agent={"kind": "claude"})
 
@@ -100,16 +105,14 @@ def test_if_the_fixer_does_not_fix_a_red_base_the_agent_starts_from_the_base(wat
     assert project.git("apply", "--numstat", attempt["patch"]) == "1\t1\tcalc.py"
 
 
-@pytest.mark.parametrize("fix", ["sed -i 's/$/  # noqa/' one.py", "sed -i s/+/-/ calc.py", "true"])
+@pytest.mark.parametrize("fix", ["sed -i 's/$/  # noqa/' one.py", "true"])
 def test_a_fixer_that_fails_uses_up_nothing_and_is_not_run_again(watched, fix):
-    project = watched({"one.py": "import os\n"}, {"fix": fix}, setup="true")
+    project = watched({"one.py": "import os\n"}, {"fix": fix})
 
     first, second = project.run("run"), project.run("run")
 
-    finding = project.finding("watcher")
-    assert (finding["status"], finding["attempts"] - finding.get("forgiven_attempts", 0)) == ("open", 0)
-    for step in ("Running setup", "Running the free fixer"):
-        assert [step in done.stderr for done in (first, second)] == [True, False]
+    assert status_and_paid_attempts(project) == ("open", 0)
+    assert ["Running the free fixer" in done.stderr for done in (first, second)] == [True, False]
     assert "no_agent" in second.notices
 
 
@@ -149,6 +152,16 @@ def test_a_configured_fixer_makes_one_patch_for_all_rules_and_is_tried_again_onc
         ("command", 1),
     ]
     assert statuses(project) == ["passed"] * 3
+
+
+def test_a_fix_that_breaks_the_oracle_uses_up_nothing_and_the_next_beat_prepares_no_checkout(watched):
+    needs_the_import = "#!/bin/sh\npython3 -c 'from one import os'\n"
+    project = watched({"one.py": "import os\n", "oracle.sh": needs_the_import}, setup="true")
+
+    first, second = project.run("run"), project.run("run")
+
+    assert ["Running setup" in done.stderr for done in (first, second)] == [True, False]
+    assert status_and_paid_attempts(project) == ("open", 0)
 
 
 def test_a_free_fix_offers_what_is_proven_and_no_agent_is_paid_for_a_test(watched):
