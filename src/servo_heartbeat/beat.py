@@ -13,7 +13,7 @@ from servo_heartbeat.config.environment import Environment
 from servo_heartbeat.config.load import load_config
 from servo_heartbeat.config.provider_choice import with_provider
 from servo_heartbeat.config.settings import Command, Invocation
-from servo_heartbeat.dispatch.baseline import check_base
+from servo_heartbeat.dispatch.baseline import prepare_base
 from servo_heartbeat.dispatch.context import DispatchContext, DispatchProgress
 from servo_heartbeat.dispatch.dispatcher import attempt_findings, plan_dry_run, settle_earlier_beats
 from servo_heartbeat.dispatch.saved_patches import remove_resolved_worktrees
@@ -85,7 +85,7 @@ def _dispatch(context: DispatchContext) -> None:
     if invocation.dry_run:
         plan_dry_run(chosen_id, context)
         return
-    if base := check_base(context):  # Runs the oracle on the base, unless there is nothing to do.
+    if base := prepare_base(context):  # Runs the oracle on the base, unless there is nothing to do.
         context.sources.check_base(base)  # Replays red CI, and diagnoses what fails.
         attempt_findings(base, chosen_id, context)  # Runs fixers and agents, and proves each patch.
     remove_resolved_worktrees(inbox)

@@ -61,7 +61,7 @@ def workspaces_if_needed(context: DispatchContext) -> WorkspaceFactory | None:
         return None
 
 
-def check_base(context: DispatchContext) -> BaseCommit | None:
+def prepare_base(context: DispatchContext) -> BaseCommit | None:
     """Return the base with the oracle's verdict.
 
     Return None if the beat is idle, or if an alert or a notice says why the base cannot be used.
