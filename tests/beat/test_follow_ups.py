@@ -1,19 +1,47 @@
 """Follow-ups from the request to the reply, with the GitHub stand-in and a real git remote."""
 
 import copy
+import itertools
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
 from servo_heartbeat.config.settings import Command
 from servo_heartbeat.dispatch.follow_up_attempt import FollowUpAttempt
 from servo_heartbeat.findings import FollowUpState, Status
-from tests.publish.test_publisher import Killed, killed_at
+from servo_heartbeat.github import transport
+from servo_heartbeat.publish.branches import BranchPusher
 from tests.support.project import FIX, LEARN_STRINGS
 from tests.support.publishing import HostedRepo, notices
 from tests.support.reviewing import ADD_NOTE, ReviewedRepo
 
 pytestmark = pytest.mark.integration
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextmanager
+def killed_after(writes, monkeypatch):
+    """Expect `publish` to be killed just after this many writes. A push is a write too."""
+    numbers = itertools.count(1)
+
+    def killable(write):
+        def wrapped(*arguments):
+            result = write(*arguments)
+            if next(numbers) == writes:
+                raise Killed
+            return result
+
+        return wrapped
+
+    with monkeypatch.context() as patch:
+        patch.setattr(transport.Transport, "write", killable(transport.Transport.write))
+        patch.setattr(BranchPusher, "_force_push", killable(BranchPusher._force_push))
+        with pytest.raises(Killed):
+            yield
 
 
 @pytest.fixture
@@ -172,7 +200,7 @@ def test_a_request_waits_while_it_cannot_be_read_and_needs_a_person_if_there_is_
     assert (repo.beat().attempts, "needs an agent" in repo.finding.follow_up.explanation) == ([], True)
 
 
-def test_kills_in_the_beat_and_around_each_write_lead_to_one_update_and_one_reply(repo, hub, monkeypatch):
+def test_kills_in_the_beat_and_after_each_write_lead_to_one_update_and_one_reply(repo, hub, monkeypatch):
     def kill(_):
         raise Killed
 
@@ -185,18 +213,16 @@ def test_kills_in_the_beat_and_around_each_write_lead_to_one_update_and_one_repl
     assert len(repo.run_agent(ADD_NOTE).attempts) == 1
     issues, head, number = copy.deepcopy(hub.issues), repo.head, repo.pull.number
 
-    for moment in range(6):  # before and after the push, the edit and the reply
+    for writes in (1, 2, 3):  # the push, the edit and the reply
         hub.issues = copy.deepcopy(issues)
         repo.pull = hub.issues[number]
         repo.remote.git("update-ref", f"refs/heads/{repo.pull.head}", head)
-        with killed_at(moment, monkeypatch):
+        with killed_after(writes, monkeypatch):
             repo.publish()
 
         assert repo.cycle() == []
-        assert (repo.code.count("# a note"), ["proven again" in text for text in repo.replies()]) == (
-            1,
-            [True],
-        )
+        assert repo.code.count("# a note") == 1
+        assert ["proven again" in text for text in repo.replies()] == [True]
 
 
 def test_writers_skip_and_retry_on_a_pull_request_and_on_the_dashboard(repo, hub, monkeypatch):
@@ -207,7 +233,7 @@ def test_writers_skip_and_retry_on_a_pull_request_and_on_the_dashboard(repo, hub
 
     hub.comment(repo.pull, "/heartbeat skip")
     repo.run_agent(ADD_NOTE)
-    with killed_at(1, monkeypatch):
+    with killed_after(1, monkeypatch):
         repo.publish()
     repo.cycle()
     assert (repo.pull.state, repo.finding.status) == ("closed", Status.SKIPPED)
