@@ -45,6 +45,17 @@ def test_the_rules_need_no_checkout_and_use_the_bases_config(tmp_path):
     assert [item["rule"] for item in done.json["violations"]] == ["protected_path"]
 
 
+def test_a_clone_that_lacks_a_changed_file_is_refused_with_the_fix(tmp_path):
+    project = project_with(tmp_path, {}, {"calc.py": FIXED})
+    blob = project.git("rev-parse", "HEAD^:calc.py")
+    (project.path / ".git/objects" / blob[:2] / blob[2:]).unlink()
+
+    refusal = project.run("verify", *LAST_COMMIT, "--rules-only").json
+
+    assert (refusal["reason"], blob in refusal["message"]) == ("checkout_incomplete", True)
+    assert "--filter" in refusal["recovery"]
+
+
 def test_without_an_oracle_or_a_checkout_the_refusal_offers_the_rules_alone(tmp_path):
     project = project_with(tmp_path, {}, {"calc.py": FIXED})
     project.git("clone", "--quiet", "--bare", ".", tmp_path / "bare.git")

@@ -56,16 +56,20 @@ def verify_command(arguments: Namespace, console: Console) -> int:
     environment = read_environment(console.secrets)
     base, head = _find_commits(target, arguments.base, arguments.head)
     store = PatchStore(base.git_dir, base.top, base.commit)
-    patch = store.patch_to(head)
-    config = _read_config(target, base, store, patch, environment)
-    context = read_rule_context(
-        store,
-        prefix=base.prefix,
-        protect=config.protect,
-        oracle_text=oracle_text(target, Git(target), base.commit, base.prefix),
-        secrets=environment.secrets,
-    )
-    review = review_patch(patch, replace(context, problem=arguments.problem))
+    try:
+        patch = store.patch_to(head)
+        config = _read_config(target, base, store, patch, environment)
+        context = read_rule_context(
+            store,
+            prefix=base.prefix,
+            protect=config.protect,
+            oracle_text=oracle_text(target, Git(target), base.commit, base.prefix),
+            secrets=environment.secrets,
+        )
+        review = review_patch(patch, replace(context, problem=arguments.problem))
+    except ToolError as error:
+        hint = "Clone again without `--filter`, or remove `filter` from actions/checkout."
+        raise Refusal(Reason.CHECKOUT_INCOMPLETE, f"the change cannot be read: {error}", hint) from error
     if arguments.rules_only or review.ending in (Ending.TAMPERED, Ending.REJECTED):
         outcome = "breaks the rules" if review.ending else "breaks no rule"
         ending, explanation = review.ending or _CLEAN, f"The change {outcome}. Nothing was run."
