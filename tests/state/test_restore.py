@@ -3,16 +3,19 @@
 import io
 import json
 import zipfile
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
 from servo_heartbeat.config.environment import Runner
 from servo_heartbeat.github.client import GitHub
+from servo_heartbeat.state.claims import find_claims
 from servo_heartbeat.state.index import ArtifactIndex
-from servo_heartbeat.state.manifest import StateManifest, StateOwner, claim_name, member_name
+from servo_heartbeat.state.manifest import Claim, StateManifest, StateOwner, claim_name, member_name
 from servo_heartbeat.state.restore import find_states
 from servo_heartbeat.system.clock import now
+from servo_heartbeat.system.files import write_atomically
 from servo_heartbeat.system.json_output import to_json
 from tests.state.beats import CLAIM, STATE, alerts, report, uploaded
 from tests.support.runs import WORKFLOW
@@ -43,10 +46,14 @@ def add_beat(hub, workflow=WORKFLOW, **run):
     return hub.add_run(workflow, "success", **{"event": "schedule"} | run)
 
 
-def search(hub, owner=None, name=STATE, workspace=Path()):
-    """Search as a beat of WORKFLOW does."""
+def new_index(hub, owner, workspace):
+    """Return the index that a beat of WORKFLOW has."""
     runner = Runner(repository=hub.repository, workflow_path=".github/workflows/heartbeat.yml")
-    return find_states(ArtifactIndex(GitHub(hub.access()), runner, owner or own(hub), workspace), name)
+    return ArtifactIndex(GitHub(hub.access()), runner, owner, workspace)
+
+
+def search(hub, owner=None, name=STATE, workspace=Path()):
+    return find_states(new_index(hub, owner or own(hub), workspace), name)
 
 
 def found_ids(hub, owner=None, workspace=Path()):
@@ -293,6 +300,56 @@ def test_a_renamed_target_keeps_its_state_and_a_new_one_beside_it_starts_empty(r
     assert is_skipped_in("moved")
     runs.origin.write({"a/oracle.sh": ""}).commit()
     assert not is_skipped_in("b")
+
+
+def test_a_renamed_target_keeps_the_state_that_a_second_workflow_saved_last(hub, tmp_path):
+    hub.files["1" * 40, OTHER_PATH] = RUNS_HEARTBEAT
+    manifest = StateManifest(own(hub, "a"), step="beat")
+    manifest.add_own_artifacts([add_state(hub, add_beat(hub), manifest).id])
+    manifest.add_workflows(hub.workflows[WORKFLOW].id)
+    newest = add_state(hub, add_beat(hub, "Other", sha="1" * 40), manifest)
+
+    assert found_ids(hub, own(hub, "moved"), tmp_path) == [newest.id]
+
+
+def test_a_target_that_is_renamed_back_continues_from_its_newest_state(runs):
+    runs.origin.write({"a/oracle.sh": ""}).commit()
+    runs.beat({"mode": "discover", "target": "a"})
+    for old, new, inputs in (("a", "b", {"skip": "a8694"}), ("b", "a", {})):
+        runs.origin.git("mv", old, new)
+        runs.origin.commit()
+        runs.beat({"mode": "discover", "target": new} | inputs)
+
+    assert "skipped" in (runs.last.project.path / "a/.servo/triage/inbox.jsonl").read_text()
+
+
+@pytest.mark.parametrize("is_another_project_there", [False, True])
+def test_an_open_claim_of_a_targets_former_path_still_counts(hub, tmp_path, is_another_project_there):
+    manifest = StateManifest(own(hub, "moved"), step="beat", former_targets=["a"])
+    add_state(hub, add_beat(hub), manifest)
+    claim = Claim("claim-1", own(hub, "a"), "run-1-1", Decimal(2))
+    hub.add_artifact(
+        hub.add_run(WORKFLOW, "failure", event="schedule"), CLAIM, {"claim.json": to_json(claim)}
+    )
+    if is_another_project_there:
+        write_atomically(tmp_path / "a/oracle.sh", b"")
+    index = new_index(hub, own(hub, "moved"), tmp_path)
+
+    find_states(index, STATE)
+
+    unsaved = [spend.usd for spend in find_claims(index, STATE, manifest).unsaved]
+    assert unsaved == ([] if is_another_project_there else [2])
+
+
+def test_the_claim_of_another_target_does_not_make_a_loss_block_this_ones_spending(hub):
+    other = StateManifest(own(hub, "docs"), step="beat")
+    add_state(hub, add_beat(hub))
+    run = add_beat(hub)
+    hub.add_artifact(run, STATE, {"memory.json": "damaged"})
+    other.add_own_artifacts([hub.add_artifact(run, CLAIM, {"claim.json": "{}"}).id])
+    add_state(hub, add_beat(hub), other)
+
+    assert search(hub).loss.until <= now()
 
 
 def test_an_idle_beat_whose_upload_fails_blocks_nothing(runs, hub):

@@ -60,7 +60,7 @@ def with_failure_details(github: GitHub, observation: Observation, known: Findin
             if not _fails_alike(before.failures, jobs):
                 evidence = with_new_steps
             digests = _digests(github, observation.finding_id, before.failures, listed)
-            current = next(digests)
+            current = next(digests)  # The others may cost requests, and are read only if this one differs.
             if evidence_digest is None or (evidence_digest != current and evidence_digest not in digests):
                 evidence, evidence_digest = with_new_steps, current
         except GitHubError as error:

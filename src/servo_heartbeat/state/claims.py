@@ -54,7 +54,7 @@ def find_claims(index: ArtifactIndex, name: str, manifest: StateManifest) -> Cla
     for artifact in takewhile(lambda artifact: artifact.created_at > oldest, claims):
         if _artifact_key(artifact) in settled:
             continue
-        if artifact.id in index.foreign_ids:
+        if index.is_foreign(artifact):
             search.irrelevant.append(_artifact_key(artifact))
             continue
         if index.requests >= max_requests:

@@ -37,9 +37,8 @@ class ArtifactIndex:
         self._name_now = cache(self._fetch_repository_name)
         self.owner, self.workspace = owner, workspace
         self.runs = TrustedRuns(self._github, runner, workspace)
-        # The artifacts whose owner is known so far: see `note_subject`.
-        self.own_ids: set[int] = set()
-        self.foreign_ids: set[int] = set()
+        self.former_targets: set[str] = set()  # the paths that the owner's target had before it was renamed
+        self._subjects: dict[int, StateOwner] = {}  # by artifact id, as far as they are known
 
     @property
     def requests(self) -> int:
@@ -79,11 +78,27 @@ class ArtifactIndex:
 
     def is_own(self, subject: StateOwner) -> bool:
         """Return whether a state or a claim about `subject` is the owner's."""
-        return subject.target == self.owner.target and self.is_own_repository(subject)
+        return subject.target in (self.owner.target, *self.former_targets) and self.is_own_repository(subject)
+
+    def is_project(self, target: str) -> bool:
+        """Return whether the checkout has a project at this path."""
+        return (self.workspace / target / "oracle.sh").exists()
+
+    def add_former_targets(self, targets: Iterable[str]) -> None:
+        """Count the artifacts of these paths as the owner's, unless another project is there now."""
+        self.former_targets.update(target for target in targets if not self.is_project(target))
 
     def note_subject(self, artifact_ids: Iterable[int], subject: StateOwner) -> None:
         """Remember whose these artifacts are. A listing does not show it, and each download is a request."""
-        (self.own_ids if self.is_own(subject) else self.foreign_ids).update(artifact_ids)
+        self._subjects.update(dict.fromkeys(artifact_ids, subject))
+
+    def own_artifact_ids(self) -> list[int]:
+        """Return the ids of the artifacts that are known to be the owner's."""
+        return [artifact_id for artifact_id, subject in self._subjects.items() if self.is_own(subject)]
+
+    def is_foreign(self, artifact: Artifact) -> bool:
+        """Return whether the artifact is known to be another target's or another repository's."""
+        return artifact.id in self._subjects and not self.is_own(self._subjects[artifact.id])
 
     def is_own_repository(self, subject: StateOwner) -> bool:
         """Return whether `subject` is in the owner's repository, under its present name or a former one."""

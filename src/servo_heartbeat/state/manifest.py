@@ -65,6 +65,7 @@ class StateManifest(Struct):
     workflows: list[int] = field(default_factory=list)  # the ids of the last workflows that saved it
     # The ids of the subject's earlier states and claims. A target that shares the name need not read them.
     own_artifacts: list[int] = field(default_factory=list)
+    former_targets: list[str] = field(default_factory=list)  # the target's paths before it was renamed
 
     def add_own_artifacts(self, ids: Iterable[int]) -> None:
         self.own_artifacts = sorted({*self.own_artifacts, *ids})[-_MAX_OWN_ARTIFACTS:]

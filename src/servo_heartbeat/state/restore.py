@@ -28,7 +28,8 @@ _LISTING_DELAY = timedelta(hours=12)  # Far longer than an upload can take to ap
 _MAX_REQUESTS = 60
 _MAX_REQUESTS_FOR_OTHER_RUNS = 30  # After this many, only this workflow's recent runs are looked at.
 _MAX_FRUITLESS_REQUESTS = 6  # once a state is found; the next beat continues
-_MAX_FOREIGN_STATES = 2  # Only the newest can be that of a target which has just been renamed.
+# A target that has just been renamed saved one of the newest states. Older ones are of targets that are gone.
+_MAX_FOREIGN_STATES = 2
 
 
 class SavedState(Struct, frozen=True):
@@ -56,6 +57,8 @@ def find_states(index: ArtifactIndex, name: str) -> StateSearch:
             break
         search.consider(artifact)
     states = sorted(search.states, key=_lacks_history) or _state_of_moved_target(search.foreign, index)
+    for state in states:
+        index.add_former_targets([state.manifest.subject.target, *state.manifest.former_targets])
     loss = _damage(search, states, index, name) or _missing_state(search, states, index, name)
     return StateSearch(states, search.examined(), loss)
 
@@ -76,7 +79,7 @@ class _Search:
         self._included_attempts: set[str] = set()
         self._unrecognised: set[int] = set()
         self._fruitless_requests = 0
-        self._foreign_count = 0
+        self._foreign_count = 0  # whether they were read or passed over
 
     @property
     def lacks_own_state(self) -> bool:
@@ -92,7 +95,7 @@ class _Search:
         self.listed.append(artifact)
         if self._is_included(artifact) or (artifact.expired and (self.states or self.damaged)):
             return
-        if artifact.id in self._index.foreign_ids:
+        if self._index.is_foreign(artifact):
             self._foreign_count += 1
             return
         if not self._can_afford(artifact):
@@ -137,6 +140,8 @@ class _Search:
         except UnreadableArtifact as error:
             self.damaged.append((artifact, f"The state that run {run.id} saved {error}."))
             return
+        if _was_renamed_back(state.manifest, self._index):
+            self._index.add_former_targets([state.manifest.subject.target])
         if self._index.is_own(state.manifest.subject):
             self._add(state)
             return
@@ -190,11 +195,17 @@ def _state_of_moved_target(foreign: list[SavedState], index: ArtifactIndex) -> l
     return [
         state
         for state in foreign
-        if state.run.workflow_id == index.runs.own_workflow_id
+        if index.runs.own_workflow_id in (state.run.workflow_id, *state.manifest.workflows)
         and not index.runs.is_this_run(state.run.id)
-        and not (index.workspace / state.manifest.subject.target / "oracle.sh").exists()
+        and not index.is_project(state.manifest.subject.target)
         and index.is_own_repository(state.manifest.subject)
     ][:1]
+
+
+def _was_renamed_back(manifest: StateManifest, index: ArtifactIndex) -> bool:
+    """Return whether the state continues the owner's, under a path that is gone again."""
+    is_gone = not (index.workspace / manifest.subject.target).exists()
+    return is_gone and index.owner.target in manifest.former_targets
 
 
 def _damage(search: _Search, states: list[SavedState], index: ArtifactIndex, name: str) -> StateLoss | None:
@@ -248,4 +259,4 @@ def _runs_that_may_have_spent(
 
 
 def _ids_of_runs_with(index: ArtifactIndex, name: str) -> set[int]:
-    return {artifact.run_id for artifact in index.list_named(name) if artifact.id not in index.foreign_ids}
+    return {artifact.run_id for artifact in index.list_named(name) if not index.is_foreign(artifact)}

@@ -253,13 +253,15 @@ class ArtifactStore(StateStore):
             return Notice.of(NoticeCode.CLAIM_FAILED, text)
         self._claims = claims
         self._manifest.mark_settled(*claims.irrelevant)
-        self._manifest.add_own_artifacts(index.own_ids)
+        self._manifest.add_own_artifacts(index.own_artifact_ids())
         self.charge_unsaved_spend(self._ledger, claim.usd)
         # Even if such a beat has ended by now, this one did not restore what it did.
         return _other_beat(claims.unsaved[0].run_id) if claims.unsaved else _obstacle_in(claims)
 
     def _new_index(self) -> ArtifactIndex:
-        return ArtifactIndex(self._github, self._runner, self._options.subject, self._options.workspace)
+        index = ArtifactIndex(self._github, self._runner, self._options.subject, self._options.workspace)
+        index.add_former_targets(self._manifest.former_targets)
+        return index
 
     @property
     def _attempt_key(self) -> str:
@@ -306,10 +308,11 @@ class ArtifactStore(StateStore):
         index.prefetch(claim_name(options.name), 1)  # Only a beat that is about to spend needs them all.
         manifest = self._load_manifest_of_this_job(folder) or self._download_state(folder, index)
         self._manifest = manifest
+        index.add_former_targets(manifest.former_targets)
         claims = self._claims = find_claims(index, options.name, manifest)
         claims.unsaved += list(find_hidden_attempts(index, manifest, claims.unsaved, self._runner))
         manifest.mark_settled(*claims.irrelevant)
-        manifest.add_own_artifacts(index.own_ids)
+        manifest.add_own_artifacts(index.own_artifact_ids())
         if options.saves:
             manifest.mark_settled(self._attempt_key)
         else:
@@ -333,6 +336,7 @@ class ArtifactStore(StateStore):
             origin=_describe_origin(found.states, loss),
             loss=loss,
             examined=found.examined,
+            former_targets=sorted(index.former_targets - {index.owner.target}),
             folder_id=uuid4().hex,
         )
 
