@@ -25,7 +25,8 @@ def main(folder: Path, imports: Path, target: str, checkout: str, *flags: str) -
     user_site = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
     sites = [Path(path) for path in (*user_site, *site.getsitepackages()) if Path(path).is_dir()]
     venv.create(folder, symlinks=True, with_pip="--pip" in flags and not util.find_spec("pip"))
-    lines = "".join(f"import site; site.addsitedir({str(path)!r})\n" for path in sites)
+    # The plain path lets pip keep the folder out of an isolated build. The call reads its .pth files.
+    lines = "".join(f"{path}\nimport site; site.addsitedir({str(path)!r})\n" for path in sites)
     (next(folder.glob("lib/*/site-packages")) / "zz_outside.pth").write_text(lines)
     write_scripts(sites, folder / "bin")
     print(os.pathsep.join([str(imports), *redirect_editables(sites, imports, target, checkout)]))
