@@ -13,6 +13,7 @@ from servo_heartbeat.config.environment import Environment
 from servo_heartbeat.config.load import load_config
 from servo_heartbeat.config.provider_choice import with_provider
 from servo_heartbeat.config.settings import Command, Invocation
+from servo_heartbeat.diagnosis.excerpt import errors_and_tail
 from servo_heartbeat.dispatch.baseline import prepare_base
 from servo_heartbeat.dispatch.context import DispatchContext, DispatchProgress
 from servo_heartbeat.dispatch.dispatcher import attempt_findings, plan_dry_run, settle_earlier_beats
@@ -40,7 +41,6 @@ from servo_heartbeat.system.secrets import Secrets
 from servo_heartbeat.system.signals import DeadlineReached, Interrupted, ignore_signals, set_deadline
 from servo_heartbeat.workspace.setup_script import SetupFailed
 
-_MAX_SETUP_OUTPUT_CHARACTERS = 1500
 _MAX_SECONDS_FOR_SAVING = 180
 _MAX_TIMER_SECONDS = 2**31
 _MIN_TIMER_SECONDS = 0.001  # A timer of 0 would never fire.
@@ -211,8 +211,7 @@ class _Beat:
             context.inbox.save_changes()
             yield context
         except SetupFailed as error:  # The base is set up when it is first needed, which any step may cause.
-            output = error.output.strip()[-_MAX_SETUP_OUTPUT_CHARACTERS:]
-            what = f"the base could not be set up, as {error}:\n{output}"
+            what = f"the base could not be set up, as {error}:\n{errors_and_tail(error.output.strip())}"
             raise Refusal(Reason.ORACLE_ENV_ERROR, what) from error
         finally:
             report.attempts, report.base_oracle = progress.attempts, progress.base_oracle

@@ -421,6 +421,12 @@ class NoticeCode(StrEnum):
         "A workflow file could not be read, so the oracle has none of its steps.",
         "Correct the file and run `heartbeat init --force`, or add its checks to oracle.sh.",
     )
+    NOT_IN_SDIST = (
+        "not_in_sdist",
+        "warning",
+        "The project runs check-manifest, which fails once the files that `init` wrote are committed.",
+        "Add the lines `exclude oracle.sh` and `prune .servo` to `MANIFEST.in`.",
+    )
     GIT_IGNORES = (
         "git_ignores",
         "warning",

@@ -82,6 +82,15 @@ def test_init_warns_about_files_that_git_ignores(uncommitted):
     assert ".servo/install.json, .servo/heartbeat.yml" in notice
 
 
+def test_a_project_that_runs_check_manifest_is_told_to_exclude_heartbeats_files(uncommitted):
+    uncommitted.write({"tox.ini": "[testenv:manifest]\ncommands = check-manifest\n"})
+    assert "`prune .servo`" in uncommitted.run("init").notices["not_in_sdist"]
+    assert "prune .servo" in uncommitted.run("doctor").stdout
+
+    uncommitted.write({"MANIFEST.in": "exclude oracle.sh\nprune .servo\n"})
+    assert "not_in_sdist" not in uncommitted.run("init").notices
+
+
 def test_init_does_not_write_through_a_symbolic_link(bare):
     (bare.path / ".servo").symlink_to(bare.home)
     assert bare.run("init").json["reason"] == "invalid_input"

@@ -82,6 +82,23 @@ def test_an_installed_copy_is_installed_again_for_the_patch(tmp_path):
     assert done.stderr.count("Running setup") == 2
 
 
+def test_the_packages_of_the_outside_python_stay_out_of_an_isolated_build(tmp_path):
+    backend = "import sys\nfrom importlib.util import find_spec\n"
+    backend += "sys.exit('The build sees pytest: %s' % bool(find_spec('pytest')))\n"
+    settings = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    project = Project(tmp_path / "project", CALCULATOR | {"backend.py": backend, "pyproject.toml": settings})
+
+    done = project.configure(setup="python3 -c 'import pytest'; pip install --no-index .").run("run")
+
+    assert "The build sees pytest: False" in done.json["message"]
+
+
+def test_a_failed_setup_shows_an_error_that_is_far_from_the_end(green):
+    green.configure(setup="seq 99; echo 'ValueError: the cause'; seq 200; exit 1")
+
+    assert "ValueError: the cause" in green.run("run").json["message"]
+
+
 def test_any_other_setup_runs_once_however_many_rounds_there_are(red, sandbox):
     red.write({"oracle.sh": "#!/bin/sh\ntest -e ~/tool || exit 2\npython3 -m unittest\n"}).commit()
     in_two_rounds = f"if grep -q tried calc.py; then {FIX}; else echo '# tried' >> calc.py; fi"

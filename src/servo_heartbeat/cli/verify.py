@@ -11,6 +11,7 @@ from servo_heartbeat.cli.console import Console
 from servo_heartbeat.config.environment import Environment, read_environment
 from servo_heartbeat.config.load import CONFIG_PATH, load_config, parse_config
 from servo_heartbeat.config.settings import Config
+from servo_heartbeat.diagnosis.excerpt import errors_and_tail
 from servo_heartbeat.errors import ExitStatus, Reason, Refusal
 from servo_heartbeat.notices import Notices
 from servo_heartbeat.proof.oracle import oracle_text, read_oracle, require_oracle
@@ -142,7 +143,8 @@ def _prove(
         before = verifier.run_oracle()
         if before.status is OracleStatus.BROKEN:
             raise Refusal(
-                Reason.ORACLE_ENV_ERROR, f"the oracle could not check the base:\n{before.output_tail}"
+                Reason.ORACLE_ENV_ERROR,
+                f"the oracle could not check the base:\n{errors_and_tail(before.output)}",
             )
         if not before.is_green:
             log.info("The base is red. Running the oracle again to confirm that")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from rich.console import Group
 
 from servo_heartbeat.diagnosis.sentence import details, sentence
@@ -187,7 +187,8 @@ def _finding_lines(finding: Finding) -> Iterator[Line]:
     yield field("Attempts", f"{finding.attempts} made{left}")
     if finding.detail:
         yield field("Detail", finding.detail)
-    for name, value in asdict(finding.evidence).items():
+    evidence = replace(finding.evidence, trust_basis=None)  # That digest means nothing to a reader.
+    for name, value in asdict(evidence).items():
         label = "Link" if name.endswith("url") else name.replace("_", " ").capitalize()
         values = value if isinstance(value, tuple) else (value,)
         yield from _verbatim_field(label, *values)

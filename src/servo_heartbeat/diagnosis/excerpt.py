@@ -22,7 +22,9 @@ from servo_heartbeat.diagnosis.log_lines import (
     read_lines,
     without_prefix,
 )
+from servo_heartbeat.proof.oracle import tail_of
 
+_MAX_BYTES_BEFORE_TAIL = 1500
 _GAP = "[...]"
 _JOB_NAME = "Complete job name: "
 _MAX_ERROR_LENGTH = 800  # An error's cause is often at the end of a long line.
@@ -124,6 +126,18 @@ def log_excerpts(logs: Sequence[JobLog], limit: int) -> list[str]:
         excerpts[position] = scored.excerpt(limit // (len(distinct) - done))
         limit -= _size(excerpts[position])
     return excerpts
+
+
+def errors_and_tail(output: str) -> str:
+    """Return the end of a failed command's output, after the earlier lines that may say why it failed.
+
+    An installer such as pip ends with general advice, long after the cause.
+    """
+    output = "\n".join(output.splitlines())
+    tail = tail_of(output)
+    if not (earlier := output.removesuffix(tail).strip()):
+        return tail
+    return f"{_ScoredLog(JobLog(earlier)).excerpt(_MAX_BYTES_BEFORE_TAIL)}\n{tail}"
 
 
 class _ScoredLog:

@@ -165,7 +165,7 @@ class Experiments:
         if not tally.total and runs_all:
             self._note("The failure could not be repeated.")
         elif 0 < tally.failed == tally.total and (steady or not failure.tests):
-            self._note(f"It failed in all {tally.total + _BASE_RUNS} runs, so it is not flaky.")
+            self._note(f"All {tally.total + _BASE_RUNS} runs failed, so the failure is not flaky.")
             return replace(failure, tests=steady)
         elif tally.failed or runs_all:
             tally.by_test.update(dict.fromkeys(failure.tests, _BASE_RUNS))

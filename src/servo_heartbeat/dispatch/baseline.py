@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from servo_heartbeat.diagnosis.excerpt import errors_and_tail
 from servo_heartbeat.diagnosis.history import HistoryUnavailable
 from servo_heartbeat.dispatch.context import DispatchContext
 from servo_heartbeat.errors import Reason, Refusal
@@ -152,7 +153,7 @@ def run_oracle_on_base(verifier: Verifier, context: DispatchContext) -> Verdict:
     verdict = verifier.run_oracle()
     if verdict.status is OracleStatus.BROKEN:
         hint = _HINT_FOR_THE_IMAGE if context.environment.sandbox_user else None
-        what = f"the oracle could not check the base:\n{verdict.output_tail}"
+        what = f"the oracle could not check the base:\n{errors_and_tail(verdict.output)}"
         raise Refusal(Reason.ORACLE_ENV_ERROR, what, hint)
     return verdict
 

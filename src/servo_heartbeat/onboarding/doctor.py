@@ -19,6 +19,7 @@ from servo_heartbeat.config.load import CONFIG_PATH, load_config
 from servo_heartbeat.config.provider_choice import with_provider
 from servo_heartbeat.config.providers import key_names
 from servo_heartbeat.config.settings import AgentKind, Config
+from servo_heartbeat.diagnosis.excerpt import errors_and_tail
 from servo_heartbeat.errors import ExitStatus, Reason, Refusal
 from servo_heartbeat.github.access import HOW_TO_NAME_THE_REPOSITORY, find_access
 from servo_heartbeat.github.client import GitHub
@@ -29,6 +30,7 @@ from servo_heartbeat.notices import NoticeCode, Notices
 from servo_heartbeat.onboarding.coverage import StepCoverage, describe_coverage, read_ci_files, read_coverage
 from servo_heartbeat.onboarding.live_request import send_live_request, why_no_model
 from servo_heartbeat.onboarding.project import ProjectFiles
+from servo_heartbeat.onboarding.python import fails_check_manifest
 from servo_heartbeat.proof import oracle
 from servo_heartbeat.proof.comparison import format_names
 from servo_heartbeat.proof.oracle import MANIFEST, ORACLE, Verdict
@@ -305,6 +307,8 @@ def _check_manifest(context: CheckContext) -> CheckResult:
     if ignored := ignored_by_git(context.target, present):
         problem = f"A .gitignore hides {', '.join(ignored)}, which a fresh clone will lack."
         return CheckResult(problem, f"Run `git add --force {' '.join(ignored)}`, and commit.")
+    if fails_check_manifest(ProjectFiles(context.target)):
+        return CheckResult(NoticeCode.NOT_IN_SDIST.meaning, NoticeCode.NOT_IN_SDIST.recovery)
     return CheckResult(f"{MANIFEST} is valid.")
 
 
@@ -345,7 +349,7 @@ def _check_oracle(context: CheckContext) -> CheckResult:
     detail = " ".join(result.detail for result in results)
     hint = " ".join(result.hint for result in results if result.hint) or None
     if verdict.status is OracleStatus.BROKEN:
-        raise Refusal(Reason.ORACLE_ENV_ERROR, f"{detail}\n{verdict.output_tail}", hint)
+        raise Refusal(Reason.ORACLE_ENV_ERROR, f"{detail}\n{errors_and_tail(verdict.output)}", hint)
     if verdict.is_green and _ran_no_test(verdict, committed.script):
         raise Refusal(
             Reason.ORACLE_RUNS_NO_TEST, f"the oracle is green, but it ran no test.\n{verdict.output_tail}"

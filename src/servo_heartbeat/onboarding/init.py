@@ -16,12 +16,14 @@ from servo_heartbeat.config.environment import Environment
 from servo_heartbeat.config.load import CONFIG_PATH, load_config
 from servo_heartbeat.config.providers import DEFAULT_PROVIDERS, PROVIDERS
 from servo_heartbeat.config.settings import Config, Limits, NetworkSettings
+from servo_heartbeat.diagnosis.excerpt import errors_and_tail
 from servo_heartbeat.errors import Reason, Refusal
 from servo_heartbeat.notices import Notice, NoticeCode, NoticeLevel, Notices
 from servo_heartbeat.onboarding.ci_recipe import try_ci
 from servo_heartbeat.onboarding.coverage import StepCoverage, read_ci_files, read_coverage
 from servo_heartbeat.onboarding.network import NetworkChoice, needed_entries, try_closed_network
 from servo_heartbeat.onboarding.project import ProjectFiles, Recipe, template
+from servo_heartbeat.onboarding.python import fails_check_manifest
 from servo_heartbeat.onboarding.toolchains import recipe_for
 from servo_heartbeat.onboarding.watchers import watchers_text
 from servo_heartbeat.onboarding.workflow import (
@@ -138,10 +140,18 @@ def init_project(
         if missing := tools_missing_from_image(script):
             text = f"The image has no {' or '.join(missing)}, so the workflow uses the composite action."
             notices.add(NoticeCode.IMAGE_LACKS_TOOL, text)
+    _warn_before_commit(target, paths, notices)
+    return result
+
+
+def _warn_before_commit(target: Path, paths: list[str], notices: Notices) -> None:
+    """Say what would go wrong if the user committed these files as they are."""
     if ignored := ignored_by_git(target, paths):
         hint = "Add them with `git add --force`, or they will be missing from a fresh clone."
         notices.add(NoticeCode.GIT_IGNORES, f"Git ignores {', '.join(ignored)}. {hint}")
-    return result
+    if fails_check_manifest(ProjectFiles(target)):
+        code = NoticeCode.NOT_IN_SDIST
+        notices.add(code, f"{code.meaning} {code.recovery}")
 
 
 def oracle_script(recipe: Recipe) -> str:
@@ -216,7 +226,8 @@ class _Tryout(Struct):
         self.last_run = oracle, verdict
         result.setup = config.setup
         result.oracle = verdict.status
-        result.output = verdict.failure_tails
+        is_broken = verdict.status is OracleStatus.BROKEN
+        result.output = errors_and_tail(verdict.output) if is_broken else verdict.failure_tails
         result.tests = verdict.test_count
         result.checks = {
             name: OracleStatus.GREEN if check.passed else OracleStatus.RED

@@ -71,6 +71,19 @@ def python_recipe(project: ProjectFiles) -> Recipe:
     return combine([_project_environment(project, direct), *recipes] if direct else recipes)
 
 
+def fails_check_manifest(project: ProjectFiles) -> bool:
+    """Return whether the project runs check-manifest, and no rule covers heartbeat's files.
+
+    That tool wants every tracked file in the sdist. A trial does not show it while the files are untracked.
+    """
+    if not project.runs("check-manifest"):
+        return False
+    files = ("MANIFEST.in", "pyproject.toml", "setup.cfg", "setup.py", "tox.ini")
+    settings = "\n".join(map(project.text, files))
+    packs_every_file = re.search(r"setuptools[-_]scm|hatchling", settings)
+    return not (packs_every_file or ".servo" in settings)
+
+
 def _project_environment(project: ProjectFiles, checks: list[str]) -> Recipe:
     """Return the preamble and `setup` for the checks that run among the project's own packages."""
     preamble = [_USE_VIRTUALENV]

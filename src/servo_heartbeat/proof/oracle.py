@@ -41,7 +41,8 @@ _PYTEST_STOP = re.compile(r"^(\x1b\[[\d;]*m)*!+ (stopping after|(xdist\S*)?Inter
 _STATUS_BY_EXIT_CODE = {0: OracleStatus.GREEN, 1: OracleStatus.RED}
 
 
-def _tail(output: str) -> str:
+def tail_of(output: str) -> str:
+    """Return the last lines of a command's output."""
     return "\n".join(output.splitlines()[-_MAX_TAIL_LINES:])[-_MAX_TAIL_CHARACTERS:]
 
 
@@ -75,7 +76,7 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
 
     @property
     def output_tail(self) -> str:
-        return _tail(self.output)
+        return tail_of(self.output)
 
     @property
     def failure_tails(self) -> str:
@@ -88,7 +89,7 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
         names = "|".join(map(re.escape, self.checks))
         _, *parts = re.split(rf"^== ({names})$", self.output, flags=re.MULTILINE)
         tails = [
-            f"== {name}\n{_tail(text.strip())}"
+            f"== {name}\n{tail_of(text.strip())}"
             for name, text in zip(parts[::2], parts[1::2], strict=True)
             if not self.checks[name].passed
         ]

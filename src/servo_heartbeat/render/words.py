@@ -164,6 +164,8 @@ def why(finding: Finding) -> str:
         return f"Pull request {finding.follow_up.pull} needs a person. {finding.follow_up.explanation}"
     if finding.is_declined:
         return f"A person closed pull request {finding.declined_in}"
+    if finding.status is Status.RESOLVED and finding.source is SourceKind.ISSUE:
+        return "The issue is no longer open"
     outcome = finding.outcome
     if outcome is None or outcome.reason is None or finding.status in (Status.SKIPPED, Status.RESOLVED):
         return _STATUS_TEXTS[finding.status]
