@@ -154,7 +154,10 @@ class ProviderStandIn:
         usage = self._counter.usage(request, min(wanted, request.output_limit), self._clock())
         if is_billed:
             self.charges.append(usage)
-        return Reply(len(self.requests), turn.text or "…", call, usage, is_cut, turn.refuse)
+        text = turn.text
+        if is_cut and not turn.output_tokens:  # Its length decides the tokens, so the limit shortens it.
+            text = text[: len(text) * request.output_limit // wanted]
+        return Reply(len(self.requests), text or "…", call, usage, is_cut, turn.refuse)
 
 
 def _send_failing_stream(request, reply, failure, client):
