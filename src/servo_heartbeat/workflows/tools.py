@@ -7,6 +7,10 @@ _WITH_COREPACK = ("pnpm", "yarn")
 _ALIASES = {"uvx": "uv", "pnpx": "pnpm"}
 _TOOLS = frozenset({"uv", "pipx", "corepack", "bun", "golangci-lint", *_WITH_PIPX, *_WITH_COREPACK})
 _VERSION = re.compile(r"\d[\w.-]*")
+# In the project's environment, a pin such as that of `packaging` would break pipx before `setup` runs again.
+_INSTALL_PIPX = (
+    "{ python3 -m venv ~/.pipx && ~/.pipx/bin/pip install pipx && ln -s ~/.pipx/bin/pipx ~/.local/bin; }"
+)
 
 NPM_INSTALL = "npm install --global --prefix ~/.local"
 COREPACK_ENABLE = "corepack enable --install-directory ~/.local/bin"
@@ -24,8 +28,10 @@ def install_commands(tool: str, package_manager: str | None = None, version: str
     `package_manager` is the `packageManager` of package.json, and `version` is the one that CI asks for.
     Python tools get environments of their own, so that the project's pins cannot break them.
     """
-    if tool in ("uv", "pipx"):
-        return (_if_missing(tool, f"pip install {tool}"),)
+    if tool == "uv":  # It depends on no other package.
+        return (_if_missing(tool, "pip install uv"),)
+    if tool == "pipx":
+        return (_if_missing(tool, _INSTALL_PIPX),)
     if tool in _WITH_PIPX:
         return (*install_commands("pipx"), _if_missing(tool, f"pipx install {tool}"))
     if tool in _WITH_COREPACK and (package_manager or "").startswith(f"{tool}@"):
