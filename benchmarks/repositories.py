@@ -125,9 +125,9 @@ def main():
             outcome = (measure_fix if arguments.fix else measure_init)(folder, totals)
             print(f"{checkout.name} ({time.monotonic() - started:.0f} s): {outcome}", flush=True)
     if arguments.fix:
-        print(f"Proven: {totals['proven']} of {totals['fixes']}")
+        print(f"Proven: {totals['proven']:d} of {totals['fixes']}")
     else:
-        print(f"Green with tests: {totals['green']} of {len(arguments.checkouts)}")
+        print(f"Green with tests: {totals['green']:d} of {len(arguments.checkouts)}")
         print(
             f"Covered: {totals['covered']} of {totals['covered'] + totals['missed']} steps that can run here"
         )
