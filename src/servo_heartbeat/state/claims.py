@@ -48,6 +48,7 @@ class ClaimSearch(Struct):
 
 def find_claims(index: ArtifactIndex, name: str, manifest: StateManifest) -> ClaimSearch:
     """Read each recent claim whose artifact the manifest does not list."""
+    index.add_former_targets(manifest.former_targets)
     search, settled = ClaimSearch(), set(manifest.settled)
     oldest, max_requests = now() - _DAY - _MAX_JOB_DURATION, index.requests + _MAX_REQUESTS
     claims = index.list_named(claim_name(name))

@@ -204,8 +204,8 @@ def _state_of_moved_target(foreign: list[SavedState], index: ArtifactIndex) -> l
 
 def _was_renamed_back(manifest: StateManifest, index: ArtifactIndex) -> bool:
     """Return whether the state continues the owner's, under a path that is gone again."""
-    is_gone = not (index.workspace / manifest.subject.target).exists()
-    return is_gone and index.owner.target in manifest.former_targets
+    folder = index.workspace / manifest.subject.target
+    return index.owner.target in manifest.former_targets and not folder.exists()
 
 
 def _damage(search: _Search, states: list[SavedState], index: ArtifactIndex, name: str) -> StateLoss | None:

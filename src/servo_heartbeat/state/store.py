@@ -259,9 +259,7 @@ class ArtifactStore(StateStore):
         return _other_beat(claims.unsaved[0].run_id) if claims.unsaved else _obstacle_in(claims)
 
     def _new_index(self) -> ArtifactIndex:
-        index = ArtifactIndex(self._github, self._runner, self._options.subject, self._options.workspace)
-        index.add_former_targets(self._manifest.former_targets)
-        return index
+        return ArtifactIndex(self._github, self._runner, self._options.subject, self._options.workspace)
 
     @property
     def _attempt_key(self) -> str:
@@ -308,7 +306,6 @@ class ArtifactStore(StateStore):
         index.prefetch(claim_name(options.name), 1)  # Only a beat that is about to spend needs them all.
         manifest = self._load_manifest_of_this_job(folder) or self._download_state(folder, index)
         self._manifest = manifest
-        index.add_former_targets(manifest.former_targets)
         claims = self._claims = find_claims(index, options.name, manifest)
         claims.unsaved += list(find_hidden_attempts(index, manifest, claims.unsaved, self._runner))
         manifest.mark_settled(*claims.irrelevant)
